@@ -1,0 +1,1 @@
+//! Self-tuning tamed Langevin chains, their diagnostics, and the paper's bounds.
