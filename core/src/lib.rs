@@ -48,11 +48,14 @@ mod error;
 mod kernel;
 mod lanes;
 mod langevin;
+pub mod linear;
 mod maps;
 pub mod noise;
 mod norm;
+pub mod potentials;
 mod real;
 mod regulariser;
+mod sampling;
 mod schedule;
 pub mod storage;
 mod theopoula;
@@ -69,5 +72,9 @@ pub use noise::{CounterNoise, Noise, RngNoise, StepKey};
 pub use norm::{NormKernel, SquaredNorm};
 pub use real::Real;
 pub use regulariser::Regulariser;
+pub use sampling::{
+    Constrained, Interval, Metropolis, MetropolisKernel, Moments, Oracle, Outcome, Point,
+    Potential, StepAdaptation, StepError, Walker, from_fn,
+};
 pub use schedule::{Beta1Schedule, Decay, StepSizeSchedule, ThresholdSchedule};
 pub use theopoula::{Accumulation, Fold, FoldedKernel, TheoPouLa, TheoPouLaKernel};

@@ -26,6 +26,8 @@ pub trait Real:
     const ONE: Self;
     /// ∞.
     const INFINITY: Self;
+    /// −∞.
+    const NEG_INFINITY: Self;
     /// The largest finite value.
     const MAX: Self;
     /// The smallest normal value.
@@ -45,6 +47,12 @@ pub trait Real:
     fn to_f64(self) -> f64;
     /// The nearest `f32`. A finite value stays finite.
     fn to_f32(self) -> f32;
+    /// The nearest value.
+    fn from_count(count: u64) -> Self;
+    /// The exponential.
+    fn exp(self) -> Self;
+    /// The natural logarithm.
+    fn ln(self) -> Self;
 }
 
 macro_rules! impl_real {
@@ -55,6 +63,7 @@ macro_rules! impl_real {
             const ZERO: Self = 0.0;
             const ONE: Self = 1.0;
             const INFINITY: Self = $type::INFINITY;
+            const NEG_INFINITY: Self = $type::NEG_INFINITY;
             const MAX: Self = $type::MAX;
             const MIN_POSITIVE: Self = $type::MIN_POSITIVE;
             const ROOT_MIN_POSITIVE: Self = $root_min_positive;
@@ -80,6 +89,24 @@ macro_rules! impl_real {
             #[inline(always)]
             fn to_f32(self) -> f32 {
                 $to_f32(self)
+            }
+            #[inline(always)]
+            fn from_count(count: u64) -> Self {
+                count as Self
+            }
+            #[inline(always)]
+            fn exp(self) -> Self {
+                cfg_select! {
+                    feature = "std" => $type::exp(self),
+                    _ => libm::Libm::<Self>::exp(self),
+                }
+            }
+            #[inline(always)]
+            fn ln(self) -> Self {
+                cfg_select! {
+                    feature = "std" => $type::ln(self),
+                    _ => libm::Libm::<Self>::log(self),
+                }
             }
         }
     };

@@ -40,6 +40,13 @@ impl InstructionSet {
         }
     }
 
+    /// Runs `body`, compiled for this instruction set. Only what is inlined into it gets the wider
+    /// vectors, so mark the closure and its callees `#[inline(always)]`.
+    #[inline(always)]
+    pub fn run<R>(self, body: impl FnOnce() -> R) -> R {
+        vectorised!(self, |_simd| body())
+    }
+
     pub(crate) fn level(self) -> Level {
         self.0
     }

@@ -37,8 +37,8 @@ pub use instruction_set::InstructionSet;
 #[cfg(feature = "gpt")]
 pub use ops::{Buffer, CpuOps};
 pub use steps::{
-    AdamWTensor, Chain, Compute, FoldedTensor, Gradients, LangevinTensor, State, Tensor,
-    TheoPouLaTensor, Weights,
+    AdamWTensor, Chain, Compute, FoldedTensor, Gradients, LangevinTensor, NoiseStream, State,
+    Tensor, TheoPouLaTensor, Weights,
 };
 
 use pool::Pool;

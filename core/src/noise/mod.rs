@@ -18,6 +18,12 @@ use crate::Real;
 pub trait Noise {
     /// The next draw.
     fn normal(&mut self) -> f32;
+
+    /// Overwrites `draws` with the next ones.
+    #[inline]
+    fn fill<T: Real>(&mut self, draws: &mut [T]) {
+        draws.fill_with(|| T::from_f32(self.normal()));
+    }
 }
 
 /// √(2λ/β), as two roots so that the quotient cannot underflow.

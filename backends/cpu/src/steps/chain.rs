@@ -1,18 +1,16 @@
 //! Many Langevin steps on one short vector.
 
 use fearless_simd::Simd;
-use sgtula_core::noise::CounterKey;
 use sgtula_core::{
     CoordinatewiseDrift, Error, Kernel, Langevin, LangevinKernel, NormKernel, Scheme, SquaredNorm,
     StepKey, UntamedDrift,
 };
 
-use super::Compute;
 use super::kernel::{sum_tile, update_tile};
-use super::normals::Normals;
 use super::staging::{TILE_LEN, Tile};
+use super::{Compute, NoiseStream};
 use crate::Cpu;
-use crate::instruction_set::{InstructionSet, vectorised};
+use crate::instruction_set::vectorised;
 use crate::vector::for_each_run;
 
 /// Langevin steps with fixed settings on the calling thread, for `f32` or `f64` slices.
@@ -37,9 +35,8 @@ use crate::vector::for_each_run;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Chain<T> {
-    instruction_set: InstructionSet,
     method: Method<T>,
-    draws: Draws,
+    noise: NoiseStream,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,15 +44,6 @@ enum Method<T> {
     Uniform(Langevin<T>, NormKernel),
     Coordinatewise(LangevinKernel<T, CoordinatewiseDrift<T>>),
     Untamed(LangevinKernel<T, UntamedDrift<T>>),
-}
-
-#[derive(Clone, Debug)]
-struct Draws {
-    key: StepKey,
-    counter_key: CounterKey,
-    normals: Normals,
-    /// How many of the last tile of draws have been used.
-    used: usize,
 }
 
 impl Cpu {
@@ -72,13 +60,7 @@ impl Cpu {
             Scheme::Coordinatewise => Method::Coordinatewise(settings.coordinatewise_kernel()?),
             Scheme::Untamed => Method::Untamed(settings.untamed_kernel()?),
         };
-        let draws = Draws {
-            key,
-            counter_key: CounterKey::new(key),
-            normals: Normals::new(),
-            used: TILE_LEN,
-        };
-        Ok(Chain { instruction_set: self.instruction_set, method, draws })
+        Ok(Chain { method, noise: self.noise(key) })
     }
 }
 
@@ -95,31 +77,31 @@ impl<T: Compute> Chain<T> {
         subgradient: &[T],
     ) -> Result<usize, Error> {
         Error::check_length("subgradient", position.len(), subgradient.len())?;
-        let (set, draws) = (self.instruction_set, &mut self.draws);
+        let (set, noise) = (self.noise.instruction_set, &mut self.noise);
         match &self.method {
             Method::Uniform(settings, norm_kernel) => vectorised!(set, |simd| {
                 let mut norm = SquaredNorm::default();
                 for (x, h) in position.chunks(TILE_LEN).zip(subgradient.chunks(TILE_LEN)) {
                     norm = norm + sum_tile(simd, norm_kernel, x, h);
                 }
-                Ok(draws.step(simd, &settings.uniform_kernel(&norm)?, position, subgradient))
+                Ok(noise.step(simd, &settings.uniform_kernel(&norm)?, position, subgradient))
             }),
             Method::Coordinatewise(kernel) => {
-                Ok(vectorised!(set, |simd| draws.step(simd, kernel, position, subgradient)))
+                Ok(vectorised!(set, |simd| noise.step(simd, kernel, position, subgradient)))
             }
             Method::Untamed(kernel) => {
-                Ok(vectorised!(set, |simd| draws.step(simd, kernel, position, subgradient)))
+                Ok(vectorised!(set, |simd| noise.step(simd, kernel, position, subgradient)))
             }
         }
     }
 
     /// The key from which a new chain would continue this one exactly.
     pub fn key(&self) -> StepKey {
-        self.draws.key
+        self.noise.key()
     }
 }
 
-impl Draws {
+impl NoiseStream {
     #[inline(always)]
     fn step<S: Simd, T: Compute>(
         &mut self,
@@ -130,18 +112,10 @@ impl Draws {
     ) -> usize {
         let mut skipped = 0;
         for_each_run!(position.len(), TILE_LEN, |span| {
-            let len = span().len();
-            if self.used + len > TILE_LEN {
-                self.normals.draw(simd, &self.counter_key, self.key.offset, TILE_LEN);
-                self.used = 0;
-            }
-            let drawn_from = self.key.offset.wrapping_sub(self.used as u64);
-            let normals = &self.normals.drawn(drawn_from)[self.used..self.used + len];
+            let normals = self.take(simd, span().len());
             let (weights, gradients) = (&mut position[span()], &subgradient[span()]);
             let tile = Tile { weights, gradients, momentum: &mut [], variance: &mut [] };
             skipped += update_tile(simd, kernel, tile, Some(normals));
-            self.used += len;
-            self.key.offset = self.key.offset.wrapping_add(len as u64);
         });
         skipped
     }

@@ -10,6 +10,7 @@ mod packed;
 mod prefetch;
 mod shares;
 mod staging;
+mod stream;
 mod tensor;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -19,6 +20,7 @@ use sgtula_core::{AdamW, Error, Fold, Langevin, Real, Scheme, SquaredNorm, StepK
 pub use chain::Chain;
 pub use compute::Compute;
 pub use formats::{Gradients, State, Weights};
+pub use stream::NoiseStream;
 pub use tensor::{AdamWTensor, FoldedTensor, LangevinTensor, Tensor, TheoPouLaTensor};
 
 use crate::Cpu;
