@@ -74,7 +74,7 @@ pub use real::Real;
 pub use regulariser::Regulariser;
 pub use sampling::{
     Constrained, Interval, Metropolis, MetropolisKernel, Moments, Oracle, Outcome, Point,
-    Potential, StepAdaptation, StepError, Walker, from_fn,
+    Potential, State, StepAdaptation, StepError, Verdict, Walker, from_fn,
 };
 pub use schedule::{Beta1Schedule, Decay, StepSizeSchedule, ThresholdSchedule};
 pub use theopoula::{Accumulation, Fold, FoldedKernel, TheoPouLa, TheoPouLaKernel};

@@ -35,9 +35,11 @@ impl<T: Real> StepAdaptation<T> {
             let root = (self.crossings + T::ONE).sqrt();
             self.gain = T::ONE / (root * root.sqrt());
         }
-        let change = (acceptance - self.target) * self.gain;
+        // Scaled so that a step size that is far too small grows as fast whatever the target.
+        let error = (acceptance - self.target) / (T::ONE - self.target);
+        let change = (error * self.gain * T::from_f32(0.5)).at_least(-T::from_f32(2.0));
         let [least, most] = Metropolis::<T>::STEP_SIZES.map(T::from_f32);
-        self.step_size = (self.step_size * (change + change).exp()).at_least(least).at_most(most);
+        self.step_size = (self.step_size * change.exp()).at_least(least).at_most(most);
         self.average = self.average + (self.step_size - self.average) / (self.crossings + T::ONE);
     }
 

@@ -5,9 +5,11 @@ mod interval;
 mod metropolis;
 mod moments;
 mod potential;
+mod walker;
 
 pub use adaptation::StepAdaptation;
 pub use interval::{Constrained, Interval};
-pub use metropolis::{Metropolis, MetropolisKernel, Outcome, Point, StepError, Walker};
+pub use metropolis::{Metropolis, MetropolisKernel, Outcome, Verdict};
 pub use moments::Moments;
 pub use potential::{Oracle, Potential, from_fn};
+pub use walker::{Point, State, StepError, Walker};

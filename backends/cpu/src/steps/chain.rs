@@ -40,7 +40,7 @@ pub struct Chain<T> {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Method<T> {
+pub enum Method<T> {
     Uniform(Langevin<T>, NormKernel),
     Coordinatewise(LangevinKernel<T, CoordinatewiseDrift<T>>),
     Untamed(LangevinKernel<T, UntamedDrift<T>>),
@@ -54,31 +54,55 @@ impl Cpu {
         scheme: Scheme,
         key: StepKey,
     ) -> Result<Chain<T>, Error> {
-        let settings = settings.cast::<T>();
-        let method = match scheme {
-            Scheme::Uniform => Method::Uniform(settings, settings.norm_kernel()?),
-            Scheme::Coordinatewise => Method::Coordinatewise(settings.coordinatewise_kernel()?),
-            Scheme::Untamed => Method::Untamed(settings.untamed_kernel()?),
-        };
-        Ok(Chain { method, noise: self.noise(key) })
+        Ok(Chain { method: Method::new(settings.cast(), scheme)?, noise: self.noise(key) })
+    }
+}
+
+impl<T: Compute> Method<T> {
+    #[inline]
+    fn new(settings: Langevin<T>, scheme: Scheme) -> Result<Self, Error> {
+        Ok(match scheme {
+            Scheme::Uniform => Self::Uniform(settings, settings.norm_kernel()?),
+            Scheme::Coordinatewise => Self::Coordinatewise(settings.coordinatewise_kernel()?),
+            Scheme::Untamed => Self::Untamed(settings.untamed_kernel()?),
+        })
     }
 }
 
 impl<T: Compute> Chain<T> {
     /// Moves `position` one step, and returns how many coordinates were skipped.
     pub fn step(&mut self, position: &mut [T], subgradient: &[T]) -> Result<usize, Error> {
-        T::step_chain(self, position, subgradient)
+        T::step_chain(&mut self.noise, &self.method, position, subgradient)
+    }
+
+    /// The key from which a new chain would continue this one exactly.
+    pub fn key(&self) -> StepKey {
+        self.noise.key()
+    }
+}
+
+impl NoiseStream {
+    /// A step of a [`Chain`] with this noise, for when the settings change on the way.
+    pub fn langevin_step<T: Compute>(
+        &mut self,
+        settings: &Langevin<T>,
+        scheme: Scheme,
+        position: &mut [T],
+        subgradient: &[T],
+    ) -> Result<usize, Error> {
+        T::step_chain(self, &Method::new(*settings, scheme)?, position, subgradient)
     }
 
     #[inline(always)]
-    pub(super) fn advance(
+    pub(super) fn advance<T: Compute>(
         &mut self,
+        method: &Method<T>,
         position: &mut [T],
         subgradient: &[T],
     ) -> Result<usize, Error> {
         Error::check_length("subgradient", position.len(), subgradient.len())?;
-        let (set, noise) = (self.noise.instruction_set, &mut self.noise);
-        match &self.method {
+        let (set, noise) = (self.instruction_set, self);
+        match method {
             Method::Uniform(settings, norm_kernel) => vectorised!(set, |simd| {
                 let mut norm = SquaredNorm::default();
                 for (x, h) in position.chunks(TILE_LEN).zip(subgradient.chunks(TILE_LEN)) {
@@ -95,13 +119,6 @@ impl<T: Compute> Chain<T> {
         }
     }
 
-    /// The key from which a new chain would continue this one exactly.
-    pub fn key(&self) -> StepKey {
-        self.noise.key()
-    }
-}
-
-impl NoiseStream {
     #[inline(always)]
     fn step<S: Simd, T: Compute>(
         &mut self,

@@ -9,9 +9,10 @@ use sgtula_core::{
     Real, SquaredNorm, StepKey, TheoPouLaKernel, UniformDrift, UntamedDrift,
 };
 
+use super::chain::Method;
 use super::kernel::{sum_share, update_share};
 use super::shares::Share;
-use super::{Chain, Gradients, Tensor, packed};
+use super::{Gradients, NoiseStream, Tensor, packed};
 use crate::instruction_set::{InstructionSet, vectorised};
 use crate::vector::{F32s, F64s, Vector};
 
@@ -50,7 +51,8 @@ pub trait Loops: Real {
         share: Share<'_, '_, Self, 1, 0>,
     ) -> SquaredNorm;
     fn step_chain(
-        chain: &mut Chain<Self>,
+        noise: &mut NoiseStream,
+        method: &Method<Self>,
         position: &mut [Self],
         subgradient: &[Self],
     ) -> Result<usize, Error>;
@@ -101,11 +103,12 @@ macro_rules! impl_compute {
 
             #[inline(never)]
             fn step_chain(
-                chain: &mut Chain<Self>,
+                noise: &mut NoiseStream,
+                method: &Method<Self>,
                 x: &mut [Self],
                 h: &[Self],
             ) -> Result<usize, Error> {
-                chain.advance(x, h)
+                noise.advance(method, x, h)
             }
         }
 

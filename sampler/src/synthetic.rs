@@ -1,0 +1,129 @@
+//! Seeded problems with known answers, for trying the sampler out.
+
+use sgtula_core::potentials::Operator;
+use sgtula_core::{Error, Noise, RngNoise};
+
+use crate::potentials::GaussianBlur;
+
+fn normals(seed: u64) -> impl FnMut() -> f64 {
+    let mut noise = RngNoise::seeded(seed, 0);
+    move || noise.normal().into()
+}
+
+/// Zeros, but for `count` evenly spread entries of either sign and of size 1 or more.
+fn sparse_vector(len: usize, count: usize, normal: &mut impl FnMut() -> f64) -> Vec<f64> {
+    let mut vector = vec![0.0; len];
+    for entry in 0..count.min(len) {
+        let draw = normal();
+        vector[(2 * entry + 1) * len / (2 * count.min(len))] = draw.signum() + 0.5 * draw;
+    }
+    vector
+}
+
+/// Noiseless magnitudes of a sparse real signal under complex Gaussian sensing vectors.
+#[derive(Clone, Debug)]
+pub struct SparseSignal {
+    /// The real parts of the sensing vectors, one vector after another.
+    pub real: Vec<f64>,
+    /// Their imaginary parts.
+    pub imaginary: Vec<f64>,
+    /// One for each vector.
+    pub magnitudes: Vec<f64>,
+    /// The signal, of norm 1: its real parts, and then its imaginary ones.
+    pub truth: Vec<f64>,
+}
+
+impl SparseSignal {
+    /// A signal of length `len` with `nonzeros` entries that are not zero.
+    pub fn new(len: usize, nonzeros: usize, measurements: usize, seed: u64) -> Self {
+        let mut normal = normals(seed);
+        let mut truth = sparse_vector(len, nonzeros, &mut normal);
+        let norm = truth.iter().map(|x| x * x).sum::<f64>().sqrt();
+        truth.iter_mut().for_each(|x| *x /= norm);
+        let [real, imaginary]: [Vec<f64>; 2] =
+            [(); 2].map(|()| (0..measurements * len).map(|_| normal() * 0.5_f64.sqrt()).collect());
+        let product =
+            |rows: &[f64], row: usize| sgtula_core::linear::dot(&rows[row * len..], &truth);
+        let magnitudes = (0..measurements)
+            .map(|row| product(&real, row).hypot(product(&imaginary, row)))
+            .collect();
+        truth.resize(2 * len, 0.0);
+        Self { real, imaginary, magnitudes, truth }
+    }
+}
+
+/// Responses that depend on a few of many correlated predictors.
+#[derive(Clone, Debug)]
+pub struct SparseRegression {
+    /// Row after row. Each column has unit variance.
+    pub predictors: Vec<f64>,
+    /// One for each row: the prediction, plus noise of standard deviation 2.
+    pub responses: Vec<f64>,
+    /// The coefficients. The intercept is zero.
+    pub truth: Vec<f64>,
+}
+
+impl SparseRegression {
+    /// A table whose neighbouring columns have this `correlation`.
+    pub fn new([rows, columns]: [usize; 2], nonzeros: usize, correlation: f64, seed: u64) -> Self {
+        let mut normal = normals(seed);
+        let truth = sparse_vector(columns, nonzeros, &mut normal);
+        let (mut predictors, mut responses) = (Vec::new(), Vec::new());
+        for _ in 0..rows {
+            let (mut predictor, mut response) = (normal(), 2.0 * normal());
+            for coefficient in &truth {
+                predictor =
+                    correlation * predictor + (1.0 - correlation * correlation).sqrt() * normal();
+                response += coefficient * predictor;
+                predictors.push(predictor);
+            }
+            responses.push(response);
+        }
+        Self { predictors, responses, truth }
+    }
+
+    /// The same table with responses of 0 and 1, by their signs.
+    pub fn classified(self) -> Self {
+        Self { responses: self.responses.iter().map(|&y| f64::from(y > 0.0)).collect(), ..self }
+    }
+}
+
+/// A square picture of flat shapes, blurred and noisy.
+#[derive(Clone, Debug)]
+pub struct BlurredImage {
+    /// What is seen.
+    pub observed: Vec<f64>,
+    /// The picture, from 0 to 1.
+    pub truth: Vec<f64>,
+}
+
+impl BlurredImage {
+    /// The picture under a [`GaussianBlur`] of `blur` pixels, and noise of this standard deviation.
+    pub fn new(side: usize, blur: f64, noise: f64, seed: u64) -> Result<Self, Error> {
+        let mut operator = GaussianBlur::new([side; 2], blur)?;
+        let place = |index: usize| (index as f64 + 0.5) / side as f64;
+        let truth: Vec<f64> = (0..side * side)
+            .map(|pixel| brightness(place(pixel % side), place(pixel / side)))
+            .collect();
+        let (mut observed, mut normal) = (truth.clone(), normals(seed));
+        operator.forward(&truth, &mut observed)?;
+        observed.iter_mut().for_each(|pixel| *pixel += noise * normal());
+        Ok(Self { observed, truth })
+    }
+}
+
+/// A ring, a square, a triangle, and bars that get narrower.
+fn brightness(x: f64, y: f64) -> f64 {
+    let inside = |value: f64, from: f64, to: f64| (from..to).contains(&value);
+    if inside((x - 0.28).hypot(y - 0.28), 0.08, 0.19) {
+        1.0
+    } else if inside(x, 0.58, 0.9) && inside(y, 0.12, 0.44) {
+        0.6
+    } else if y < 0.9 && (x - 0.28).abs() < 0.6 * (y - 0.56) {
+        0.4
+    } else if inside(x, 0.58, 0.92) && inside(y, 0.58, 0.9) && (4.0 / (1.12 - x)).fract() < 0.5 {
+        0.9
+    } else {
+        0.1
+    }
+}
