@@ -3,6 +3,8 @@
 mod bench;
 mod devices;
 mod machine;
+#[allow(dead_code)]
+mod table;
 mod train;
 
 use std::io::{self, Write};

@@ -1,0 +1,132 @@
+//! Reading users' tables of numbers, from delimited text or NumPy's `.npy`.
+
+mod delimited;
+mod npy;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::ValueEnum;
+use sgtula_trainer::read_text;
+
+/// The most cells that a table may have. They take 1 GiB, or 2 GiB if complex.
+const MAX_CELLS: usize = 1 << 27;
+/// How much of a user's text an error repeats.
+const EXCERPT_CHARACTERS: usize = 40;
+
+const NPY_SIGNATURE: &[u8] = b"\x93NUMPY";
+const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
+const XLS_SIGNATURE: &[u8] = b"\xd0\xcf\x11\xe0";
+const GZIP_SIGNATURE: &[u8] = b"\x1f\x8b";
+
+/// At least one row and one column of finite numbers.
+#[derive(Debug, PartialEq)]
+pub struct Table {
+    /// One for each column, all different and free of control codes.
+    pub names: Option<Vec<String>>,
+    pub rows: usize,
+    pub columns: usize,
+    /// Row after row.
+    pub real: Vec<f64>,
+    /// Laid out as `real`. Present only if a cell was written as a complex number.
+    pub imaginary: Option<Vec<f64>>,
+}
+
+/// What stands between a number's whole part and its fraction.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum DecimalMark {
+    /// 1,234.5
+    Point,
+    /// 1.234,5
+    Comma,
+}
+
+/// Without `decimal`, a text file must show which mark it uses.
+pub fn read(path: &Path, decimal: Option<DecimalMark>) -> Result<Table> {
+    // Messages repeat cells and file names, whose escape codes must not reach the terminal.
+    read_by_signature(path, decimal)
+        .map_err(|error| anyhow!(format!("{error:#}").replace(char::is_control, "\u{fffd}")))
+}
+
+fn read_by_signature(path: &Path, decimal: Option<DecimalMark>) -> Result<Table> {
+    let name = path.display();
+    let mut start = Vec::new();
+    // A pipe can be read only once, so it is taken for text.
+    if path.is_file() {
+        File::open(path)
+            .and_then(|file| file.take(NPY_SIGNATURE.len() as u64).read_to_end(&mut start))
+            .with_context(|| format!("cannot read {name}"))?;
+    }
+    let has_extension = |wanted| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
+    let table = if start == NPY_SIGNATURE {
+        npy::read(File::open(path)?)
+    } else if start.starts_with(ZIP_SIGNATURE) && has_extension("npz") {
+        bail!("{name} is an archive of arrays: save one array with numpy.save");
+    } else if start.starts_with(ZIP_SIGNATURE) || start.starts_with(XLS_SIGNATURE) {
+        bail!("{name} is a workbook or an archive: save the table as CSV UTF-8");
+    } else if start.starts_with(GZIP_SIGNATURE) {
+        bail!("{name} is compressed: unpack it with gunzip");
+    } else if path.is_file() && has_extension("npy") {
+        bail!("{name} does not start as a .npy file does: write it with numpy.save");
+    } else {
+        delimited::read(&read_text(&[path])?, decimal)
+    };
+    table.with_context(|| name.to_string())
+}
+
+fn check_size(cells: usize) -> Result<()> {
+    ensure!(cells <= MAX_CELLS, "more than the limit of {MAX_CELLS} cells: use part of the data");
+    Ok(())
+}
+
+/// The start of a user's text, in quotes.
+fn excerpt(text: &str) -> String {
+    let start: String = text.chars().take(EXCERPT_CHARACTERS).collect();
+    format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_file(name: &str, bytes: &[u8]) -> Result<Table> {
+        let folder = tempfile::tempdir()?;
+        let path = folder.path().join(name);
+        std::fs::write(&path, bytes)?;
+        read(&path, None)
+    }
+
+    #[test]
+    fn reads_what_excel_saves() {
+        let file = "\u{feff}Größe;y\r\n1,5;2\r\n;\r\n3;-4,25\r\n";
+        let table = read_file("data.csv", file.as_bytes()).unwrap();
+        assert_eq!(table.names.unwrap(), ["Größe", "y"]);
+        assert_eq!((table.rows, table.columns, table.real), (2, 2, vec![1.5, 2.0, 3.0, -4.25]));
+    }
+
+    #[test]
+    fn errors_name_the_file_and_the_cause() {
+        for (name, bytes, cause) in [
+            ("a.npz", &b"PK\x03\x04"[..], "numpy.save"),
+            ("a.xlsx", b"PK\x03\x04", "workbook"),
+            ("a.xls", b"\xd0\xcf\x11\xe0", "workbook"),
+            ("a.csv.gz", b"\x1f\x8b", "gunzip"),
+            ("a.npy", b"1,2,3", "numpy.save"),
+            ("a.bin", b"\x93NUMPY\x01", "cut short"),
+            ("a.csv", b"Gr\xf6\xdfe\n1\n", "UTF-8"),
+            ("a.csv", b"a,b\r\n\r\n1,x\r\n", "line 3"),
+        ] {
+            let message = read_file(name, bytes).unwrap_err().to_string();
+            assert!(message.contains(name) && message.contains(cause), "{message}");
+        }
+    }
+
+    #[test]
+    fn errors_are_short_and_free_of_control_codes() {
+        let file = format!("a,b\n1,\x1b[2J{}\n", "é".repeat(10_000));
+        let message = read_file("\x1b[2J.csv", file.as_bytes()).unwrap_err().to_string();
+        assert!(message.len() < 400 && !message.contains(char::is_control), "{message}");
+    }
+}
