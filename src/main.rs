@@ -3,6 +3,8 @@
 mod bench;
 mod devices;
 mod machine;
+#[allow(dead_code, unused_imports)]
+mod report;
 #[allow(dead_code)]
 mod table;
 mod train;

@@ -1,0 +1,11 @@
+//! Reports: each is one HTML page that needs no scripts and no network.
+
+mod axis;
+mod chart;
+mod density;
+mod image;
+mod page;
+mod sampling;
+
+pub use image::Image;
+pub use sampling::{SamplingReport, Signal, Trace};
