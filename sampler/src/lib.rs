@@ -22,6 +22,7 @@
 mod batches;
 mod bias;
 mod blur;
+pub mod bounds;
 mod chain;
 mod checkpoint;
 pub mod diagnostics;
