@@ -1,35 +1,17 @@
 //! `sgtula bench` and `sgtula devices`, as a user runs them.
 
-use std::fs;
-use std::process::{Command, Output};
+mod common;
 
+use std::fs;
+
+use common::{assert_refused, command, json};
 use serde_json::Value;
 use tempfile::TempDir;
 
 const QUICK: &str = "bench --seconds 0.001 --json";
 
-fn command(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_sgtula"));
-    command.args(arguments.split_whitespace());
-    command
-}
-
-fn json(command: &mut Command) -> Value {
-    let Output { status, stdout, stderr } = command.output().unwrap();
-    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
-    serde_json::from_str(str::from_utf8(&stdout).unwrap().lines().last().unwrap()).unwrap()
-}
-
 fn rows(arguments: &str) -> Vec<Value> {
     json(&mut command(&format!("{QUICK} {arguments}")))["rows"].as_array().unwrap().clone()
-}
-
-#[track_caller]
-fn assert_refused(command: &mut Command, cause: &str) {
-    let Output { status, stdout, stderr } = command.output().unwrap();
-    let message = String::from_utf8_lossy(&stderr);
-    assert!(matches!(status.code(), Some(1 | 2)) && message.contains(cause), "{message}");
-    assert!(stdout.is_empty(), "it had started");
 }
 
 fn assert_every_case_is_timed(backend: &str) {
