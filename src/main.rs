@@ -1,6 +1,7 @@
 //! The `sgtula` command.
 
 mod bench;
+mod bounds;
 mod devices;
 mod machine;
 #[allow(dead_code, unused_imports)]
@@ -20,6 +21,8 @@ use clap::Parser;
 enum Command {
     /// Pretrain a transformer on text, and print a sample of what it writes.
     Train(train::Arguments),
+    /// Evaluate the paper's bounds on SG-TULA, and say when they are vacuous.
+    Bounds(Box<bounds::Arguments>),
     /// Time the steps by size and storage format, against the speed of a plain copy.
     Bench(bench::Arguments),
     /// List what this build can run on, and how to enable the rest.
@@ -29,6 +32,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Train(arguments) => train::run(&arguments),
+        Command::Bounds(arguments) => bounds::run(&arguments),
         Command::Bench(arguments) => bench::run(&arguments),
         Command::Devices(arguments) => devices::run(&arguments),
     };
