@@ -4,9 +4,8 @@ mod bench;
 mod bounds;
 mod devices;
 mod machine;
-#[allow(dead_code, unused_imports)]
 mod report;
-#[allow(dead_code)]
+mod sample;
 mod table;
 mod train;
 
@@ -21,6 +20,8 @@ use clap::Parser;
 enum Command {
     /// Pretrain a transformer on text, and print a sample of what it writes.
     Train(train::Arguments),
+    /// Draw from a non-smooth, non-convex model, with no tuning, or find its lowest point.
+    Sample(Box<sample::Arguments>),
     /// Evaluate the paper's bounds on SG-TULA, and say when they are vacuous.
     Bounds(Box<bounds::Arguments>),
     /// Time the steps by size and storage format, against the speed of a plain copy.
@@ -30,14 +31,20 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
-        Command::Train(arguments) => train::run(&arguments),
-        Command::Bounds(arguments) => bounds::run(&arguments),
-        Command::Bench(arguments) => bench::run(&arguments),
-        Command::Devices(arguments) => devices::run(&arguments),
-    };
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
-    // With stderr closed there is nowhere left to say it, and the exit code still does.
-    let _ = writeln!(io::stderr(), "error: {error:#}");
-    ExitCode::FAILURE
+    run(Command::parse()).unwrap_or_else(|error| {
+        // With stderr closed there is nowhere left to say it, and the exit code still does.
+        let _ = writeln!(io::stderr(), "error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Train(arguments) => train::run(&arguments)?,
+        Command::Sample(arguments) => return sample::run(&arguments),
+        Command::Bounds(arguments) => bounds::run(&arguments)?,
+        Command::Bench(arguments) => bench::run(&arguments)?,
+        Command::Devices(arguments) => devices::run(&arguments)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

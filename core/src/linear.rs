@@ -1,5 +1,7 @@
 //! Sums over slices, written so that the compiler can vectorise them.
 
+use core::array;
+
 use crate::Real;
 
 /// Partial sums kept side by side. Their number fixes the rounding on every instruction set.
@@ -7,43 +9,38 @@ const PARTS: usize = 8;
 
 /// Adds up `term` of the elements at each index, as far as the shortest slice goes.
 #[inline(always)]
+#[expect(clippy::indexing_slicing, reason = "the indices are below the arrays' constant lengths")]
 pub fn sum_of<T: Real, const N: usize>(slices: [&[T]; N], term: impl Fn([T; N]) -> T) -> T {
+    let (mut parts, mut done) = ([T::ZERO; PARTS], 0);
     let len = slices.iter().fold(usize::MAX, |len, slice| len.min(slice.len()));
-    let mut cut = [(&[][..], &[][..]); N];
-    for (cut, slice) in cut.iter_mut().zip(slices) {
-        *cut = slice.get(..len).unwrap_or_default().as_chunks::<PARTS>();
-    }
-    let mut sum = T::ZERO;
-    if len >= PARTS {
-        let mut parts = [T::ZERO; PARTS];
-        for chunk in 0..len / PARTS {
-            for (lane, part) in parts.iter_mut().enumerate() {
-                *part = *part + term(gather(&cut, |cut| cut.0.get(chunk)?.get(lane)));
-            }
+    let slices: [&[T]; N] = array::from_fn(|slice| slices[slice].get(..len).unwrap_or_default());
+    while let Some(chunks) = chunks_at::<T, N, PARTS>(slices, done) {
+        for lane in 0..PARTS {
+            parts[lane] = parts[lane] + term(array::from_fn(|slice| chunks[slice][lane]));
         }
-        sum = total(parts);
+        done += PARTS;
     }
-    for index in 0..len % PARTS {
-        sum = sum + term(gather(&cut, |cut| cut.1.get(index)));
+    // One by one, since a tree of additions makes the compiler choose narrower vectors above.
+    let [a, b, c, d, e, f, g, h] = parts;
+    let mut sum = a + b + c + d + e + f + g + h;
+    for index in done..done + PARTS - 1 {
+        let Some(elements) = chunks_at::<T, N, 1>(slices, index) else { break };
+        sum = sum + term(array::from_fn(|slice| elements[slice][0]));
     }
     sum
 }
 
+/// `LEN` elements of each slice from `start` on, if they all have so many.
 #[inline(always)]
-fn total<T: Real>([a, b, c, d, e, f, g, h]: [T; PARTS]) -> T {
-    ((a + e) + (c + g)) + ((b + f) + (d + h))
-}
-
-#[inline(always)]
-fn gather<'a, S, T: Real, const N: usize>(
-    sources: &'a [S; N],
-    pick: impl Fn(&'a S) -> Option<&'a T>,
-) -> [T; N] {
-    let mut values = [T::ZERO; N];
-    for (value, source) in values.iter_mut().zip(sources) {
-        *value = pick(source).copied().unwrap_or_default();
+fn chunks_at<T: Real, const N: usize, const LEN: usize>(
+    slices: [&[T]; N],
+    start: usize,
+) -> Option<[[T; LEN]; N]> {
+    let mut chunks = [[T::ZERO; LEN]; N];
+    for (chunk, slice) in chunks.iter_mut().zip(slices) {
+        *chunk = *slice.get(start..)?.first_chunk()?;
     }
-    values
+    Some(chunks)
 }
 
 /// The inner product, as far as the shorter slice goes.

@@ -1,9 +1,14 @@
 //! Seeded problems with known answers, for trying the sampler out.
 
+use std::f64::consts::SQRT_2;
+
+use sgtula_core::linear::dot;
 use sgtula_core::potentials::Operator;
 use sgtula_core::{Error, Noise, RngNoise};
 
 use crate::potentials::GaussianBlur;
+
+const NOISE: f64 = 2.0;
 
 fn normals(seed: u64) -> impl FnMut() -> f64 {
     let mut noise = RngNoise::seeded(seed, 0);
@@ -42,8 +47,7 @@ impl SparseSignal {
         truth.iter_mut().for_each(|x| *x /= norm);
         let [real, imaginary]: [Vec<f64>; 2] =
             [(); 2].map(|()| (0..measurements * len).map(|_| normal() * 0.5_f64.sqrt()).collect());
-        let product =
-            |rows: &[f64], row: usize| sgtula_core::linear::dot(&rows[row * len..], &truth);
+        let product = |rows: &[f64], row: usize| dot(&rows[row * len..], &truth);
         let magnitudes = (0..measurements)
             .map(|row| product(&real, row).hypot(product(&imaginary, row)))
             .collect();
@@ -70,7 +74,7 @@ impl SparseRegression {
         let truth = sparse_vector(columns, nonzeros, &mut normal);
         let (mut predictors, mut responses) = (Vec::new(), Vec::new());
         for _ in 0..rows {
-            let (mut predictor, mut response) = (normal(), 2.0 * normal());
+            let (mut predictor, mut response) = (normal(), NOISE * normal());
             for coefficient in &truth {
                 predictor =
                     correlation * predictor + (1.0 - correlation * correlation).sqrt() * normal();
@@ -82,9 +86,17 @@ impl SparseRegression {
         Self { predictors, responses, truth }
     }
 
-    /// The same table with responses of 0 and 1, by their signs.
-    pub fn classified(self) -> Self {
-        Self { responses: self.responses.iter().map(|&y| f64::from(y > 0.0)).collect(), ..self }
+    /// Such a table with responses of 0 and 1, whose log-odds are the predictions.
+    pub fn classes(shape: [usize; 2], nonzeros: usize, correlation: f64, seed: u64) -> Self {
+        let mut table = Self::new(shape, nonzeros, correlation, seed);
+        for (response, row) in
+            table.responses.iter_mut().zip(table.predictors.chunks(shape[1].max(1)))
+        {
+            let prediction = dot(row, &table.truth);
+            let uniform = 0.5 * libm::erfc((*response - prediction) / NOISE / SQRT_2);
+            *response = f64::from(uniform * (1.0 + (-prediction).exp()) < 1.0);
+        }
+        table
     }
 }
 

@@ -130,9 +130,8 @@ pub struct PhaseRetrievalArguments {
     /// The weight of the l1 penalty
     #[arg(long, value_name = "TAU", default_value_t = 0.1)]
     pub penalty: f64,
-    /// Picks the measurements
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub seed: u64,
+    #[command(flatten)]
+    pub data: crate::sample::Data,
 }
 
 impl Shared {

@@ -3,14 +3,13 @@
 mod arguments;
 mod report;
 
-use std::f64::consts::FRAC_1_SQRT_2;
-
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 pub use arguments::Arguments;
 use arguments::{Example, Shared};
 use report::report;
-use sgtula_core::{Noise, RngNoise};
 use sgtula_sampler::bounds::{Assumptions, Measurements, Transformer};
+
+use crate::sample::Measured;
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     let Arguments { example, shared, dimension, potential } = arguments;
@@ -23,7 +22,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     match (example, potential) {
         (Some(Example::Transformer(arguments)), _) => transformer(&arguments.transformer(), shared),
         (Some(Example::PhaseRetrieval(arguments)), _) => {
-            let [real, imaginary, magnitudes] = &gaussian_measurements(arguments.seed);
+            let Measured { real, imaginary, magnitudes, .. } = &Measured::read(&arguments.data)?;
+            let imaginary = imaginary.as_ref().context(
+                "the paper's constants are for complex sensing vectors, and the file's are real",
+            )?;
             phase_retrieval(Measurements { real, imaginary, magnitudes }, arguments.penalty, shared)
         }
         (None, Some(potential)) => report(
@@ -51,16 +53,4 @@ fn phase_retrieval(measurements: Measurements, penalty: f64, shared: &Shared) ->
     let (count, unknowns) = (measurements.magnitudes.len(), assumptions.dimension / 2);
     let title = format!("Phase retrieval of {unknowns} complex unknowns from {count} measurements");
     report(&title, Vec::new(), &assumptions, shared)
-}
-
-/// Real parts, imaginary parts and magnitudes. The signal is the first unit vector.
-fn gaussian_measurements(seed: u64) -> [Vec<f64>; 3] {
-    let (count, unknowns) = (256, 16);
-    let mut noise = RngNoise::seeded(seed, 0);
-    let [real, imaginary]: [Vec<_>; 2] = [(); 2].map(|()| {
-        (0..count * unknowns).map(|_| f64::from(noise.normal()) * FRAC_1_SQRT_2).collect()
-    });
-    let first_column = real.iter().zip(&imaginary).step_by(unknowns);
-    let magnitudes = first_column.map(|(real, imaginary)| real.hypot(*imaginary)).collect();
-    [real, imaginary, magnitudes]
 }

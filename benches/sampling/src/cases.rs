@@ -38,7 +38,7 @@ fn lasso(race: &mut Race, shape: [usize; 2], correlation: f64, seed: u64) -> Out
 }
 
 fn logistic(race: &mut Race, shape: [usize; 2], correlation: f64, seed: u64) -> Outcome {
-    let table = SparseRegression::new(shape, 5, correlation, seed).classified();
+    let table = SparseRegression::classes(shape, 5, correlation, seed);
     let potential = LogisticRegression::new(Observations::new(&table.predictors, &table.responses)?)?.sparse(5.0)?;
     race.run(&format!("sparse logistic, {} x {}", shape[0], shape[1]), &potential, Settings::default())
 }

@@ -1,0 +1,133 @@
+//! What a run writes to `--out`.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use npyz::WriterBuilder;
+use sgtula_sampler::Draws;
+use sgtula_sampler::diagnostics::Statistics;
+
+const RESULTS: [&str; 8] = [
+    "draws.csv",
+    "draws.npy",
+    "summary.csv",
+    "report.html",
+    "mean.npy",
+    "sd.npy",
+    "minimum.csv",
+    "minimum.npy",
+];
+
+pub const COLUMNS: [&str; 10] =
+    ["mean", "sd", "5%", "50%", "95%", "mcse_mean", "mcse_sd", "ess_bulk", "ess_tail", "r_hat"];
+
+pub fn figures(statistics: &Statistics) -> [f64; COLUMNS.len()] {
+    let Statistics {
+        mean,
+        sd,
+        quantiles: [low, median, high],
+        mcse_mean,
+        mcse_sd,
+        ess_bulk,
+        ess_tail,
+        r_hat,
+    } = *statistics;
+    [mean, sd, low, median, high, mcse_mean, mcse_sd, ess_bulk, ess_tail, r_hat]
+}
+
+pub struct Files<'a>(&'a Path);
+
+impl<'a> Files<'a> {
+    /// Only a resumed run may replace results.
+    pub fn new(directory: &'a Path, resume: bool) -> Result<Self> {
+        if !resume {
+            if let Some(name) =
+                RESULTS.iter().find(|name| directory.join(name).symlink_metadata().is_ok())
+            {
+                bail!(
+                    "{:?} already exists; choose another --out, or add --resume",
+                    directory.join(name)
+                );
+            }
+            fs::create_dir_all(directory).with_context(|| format!("cannot write {directory:?}"))?;
+        }
+        Ok(Self(directory))
+    }
+
+    /// The sampler's own directory.
+    pub fn chains(&self) -> PathBuf {
+        self.0.join("chains")
+    }
+
+    /// Writes a file whole or not at all.
+    pub fn write(&self, name: &str, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        debug_assert!(RESULTS.contains(&name), "{name} could replace a user's file");
+        let path = self.0.join(name);
+        let write = || -> Result<_> {
+            let mut file =
+                tempfile::Builder::new().make_in(self.0, |path| File::create_new(path))?;
+            let mut buffered = BufWriter::with_capacity(1 << 16, file.as_file_mut());
+            fill(&mut buffered)?;
+            buffered.flush()?;
+            drop(buffered);
+            Ok(file.persist(&path)?)
+        };
+        write().map(drop).with_context(|| format!("cannot write {path:?}"))
+    }
+
+    pub fn draws(&self, draws: &Draws, names: &[String]) -> Result<()> {
+        let shape @ [_, len, quantities] = draws.shape();
+        self.write("draws.npy", |file| {
+            let mut array = begin_array(file, &shape)?;
+            draws.for_each(0..quantities, |_, draw| {
+                anyhow::Ok(array.extend(draw.iter().copied())?)
+            })?;
+            Ok(array.finish()?)
+        })?;
+        self.write("draws.csv", |file| {
+            let mut table = csv::Writer::from_writer(file);
+            table.serialize(("chain", "draw", names))?;
+            let mut numbers = (0..len).cycle();
+            draws.for_each(0..quantities, |chain, draw| {
+                anyhow::Ok(table.serialize((chain, numbers.next(), draw))?)
+            })?;
+            Ok(table.flush()?)
+        })
+    }
+
+    /// One row for each name. A figure that is not known is left empty.
+    pub fn table<const N: usize>(
+        &self,
+        name: &str,
+        columns: [&str; N],
+        names: &[String],
+        rows: impl Iterator<Item = [f64; N]>,
+    ) -> Result<()> {
+        self.write(name, |file| {
+            let mut table = csv::Writer::from_writer(file);
+            table.serialize(("name", &columns[..]))?;
+            for (name, row) in names.iter().zip(rows) {
+                table.serialize((
+                    name,
+                    &row.map(|figure| (!figure.is_nan()).then_some(figure))[..],
+                ))?;
+            }
+            Ok(table.flush()?)
+        })
+    }
+
+    pub fn array(&self, name: &str, shape: &[usize], values: &[f64]) -> Result<()> {
+        self.write(name, |file| {
+            let mut array = begin_array(file, shape)?;
+            array.extend(values.iter().copied())?;
+            Ok(array.finish()?)
+        })
+    }
+}
+
+fn begin_array<W: Write>(file: W, shape: &[usize]) -> Result<npyz::NpyWriter<f64, W>> {
+    let shape: Vec<u64> = shape.iter().map(|&len| len as u64).collect();
+    Ok(npyz::WriteOptions::new().default_dtype().shape(&shape).writer(file).begin_nd()?)
+}

@@ -1,0 +1,117 @@
+//! `--minimise`.
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use sgtula_sampler::{Annealing, Minimum, Sampleable};
+
+use super::arguments::Run;
+use super::files::Files;
+use super::view::View;
+use super::watch::Watch;
+use super::{Outcome, PRINTED_ROWS, Task, text};
+
+/// Starts whose best values of βu are this near are taken to have found the same minimum.
+const AGREEMENT: f64 = 1e-3;
+
+#[derive(Serialize)]
+struct Results {
+    value: f64,
+    values: Vec<f64>,
+    evaluations: u64,
+    relative_error: Option<f64>,
+    names: Vec<String>,
+    quantities: Vec<f64>,
+}
+
+pub fn run(
+    potential: &impl Sampleable,
+    task: &Task,
+    files: Option<&Files>,
+    run: &Run,
+) -> Result<Outcome> {
+    let (defaults, beta) = (Annealing::default(), task.settings.inverse_temperature);
+    let annealing = Annealing {
+        starts: run.chains.unwrap_or(defaults.starts),
+        start: task.settings.start.clone(),
+        first_inverse_temperature: beta * defaults.first_inverse_temperature,
+        last_inverse_temperature: beta * defaults.last_inverse_temperature,
+        seed: run.seed,
+        threads: run.threads,
+        ..defaults
+    };
+    let watch = Watch::new()?;
+    let Minimum { position, value, values, evaluations } =
+        annealing.minimise_watched(potential, |share| watch.show(share, "cooling".into()))?;
+    drop(watch);
+    let mut quantities = vec![0.0; potential.quantities()];
+    potential.identify(&position, &mut quantities);
+    let name = |quantity| {
+        let mut name = String::new();
+        potential.name(quantity, &mut name).map(|()| name)
+    };
+    let names = (0..quantities.len()).map(name).collect::<Result<_, _>>()?;
+    let relative_error = task.view.relative_error(&quantities)?;
+    report(
+        &Results { value, values, evaluations, relative_error, names, quantities },
+        task,
+        files,
+        run.json,
+    )
+}
+
+fn report(results: &Results, task: &Task, files: Option<&Files>, json: bool) -> Result<Outcome> {
+    let Results { names, quantities, .. } = results;
+    let written = files.map(|files| {
+        let shape = match task.view {
+            View::Image { width, .. } => vec![quantities.len() / width, width],
+            _ => vec![quantities.len()],
+        };
+        files.array("minimum.npy", &shape, quantities)?;
+        files.table("minimum.csv", ["value"], names, quantities.iter().map(|&value| [value]))
+    });
+    let printed = print(results, task, json);
+    written.transpose()?;
+    printed.context("cannot write the result")?;
+    Ok(if Watch::was_interrupted() { Outcome::Interrupted } else { Outcome::Success })
+}
+
+fn print(results: &Results, task: &Task, json: bool) -> io::Result<()> {
+    let Results { value, values, evaluations, relative_error, names, quantities } = results;
+    let mut shown: Vec<usize> = (0..names.len()).collect();
+    shown.sort_by(|&a, &b| quantities[b].abs().total_cmp(&quantities[a].abs()));
+    shown.truncate(PRINTED_ROWS);
+    shown.sort_unstable();
+    let mut table = vec![vec!["name".into(), "value".into()]];
+    table.extend(shown.iter().map(|&index| {
+        vec![names[index].clone(), text::number(quantities[index], quantities[index] / 1e3)]
+    }));
+    let agreeing = values
+        .iter()
+        .filter(|&other| (other - value) * task.settings.inverse_temperature <= AGREEMENT)
+        .count();
+    let mut facts = vec![
+        (
+            "Lowest".into(),
+            format!(
+                "u = {}, reached by {agreeing} of {} starts",
+                text::number(*value, value / 1e6),
+                values.len()
+            ),
+        ),
+        ("Cost".into(), format!("{evaluations} evaluations")),
+    ];
+    facts.extend(text::error_fact(*relative_error));
+
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    if Watch::was_interrupted() {
+        writeln!(out, "STOPPED EARLY. This is the best point so far.\n")?;
+    }
+    writeln!(out, "{}\n", task.title)?;
+    text::print(&mut out, &table, names.len() - shown.len(), &facts)?;
+    if json {
+        writeln!(out, "{}", serde_json::to_string(results)?)?;
+    }
+    out.flush()
+}

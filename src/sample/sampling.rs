@@ -1,0 +1,137 @@
+//! Running the chains, and reporting on them.
+
+use std::io::{self, Write};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use sgtula_sampler::{Error, Progress, Sampler, Summary};
+
+use super::files::{COLUMNS, Files, figures};
+use super::view::View;
+use super::watch::Watch;
+use super::{Outcome, PRINTED_ROWS, Task, text};
+use crate::report::{SamplingReport, Trace};
+
+const REPORTED_ROWS: usize = 200;
+const TRACES: usize = 8;
+
+#[derive(Serialize)]
+struct Results<'a> {
+    converged: bool,
+    relative_error: Option<f64>,
+    seconds: f64,
+    names: &'a [String],
+    #[serde(flatten)]
+    summary: &'a Summary,
+}
+
+pub fn run(
+    mut sampler: Sampler,
+    task: &Task,
+    files: Option<&Files>,
+    json: bool,
+) -> Result<Outcome> {
+    let began = Instant::now();
+    let summary = match watched(&mut sampler, task)? {
+        Err(Error::Cancelled) => {
+            let advice = if files.is_some() { "; add --resume to go on" } else { "" };
+            let _ = writeln!(io::stderr(), "stopped{advice}");
+            return Ok(Outcome::Interrupted);
+        }
+        outcome => outcome?,
+    };
+    let seconds = began.elapsed().as_secs_f64();
+    let names: Vec<String> = sampler.names().collect();
+    let means: Vec<f64> = summary.statistics.iter().map(|quantity| quantity.mean).collect();
+    let relative_error = task.view.relative_error(&means)?;
+    let mut facts = text::facts(&summary, &task.settings, seconds);
+    facts.extend(text::error_fact(relative_error));
+
+    // Neither a closed stdout nor a full disk keeps the results from the other.
+    let written = files.map(|files| write(files, &sampler, &summary, task, &names, &facts));
+    let results = Results {
+        converged: summary.converged(),
+        relative_error,
+        seconds,
+        names: &names,
+        summary: &summary,
+    };
+    let printed = print(&results, &task.title, &facts, json);
+    written.transpose()?;
+    printed.context("cannot write the result")?;
+    Ok(if summary.converged() { Outcome::Success } else { Outcome::NotConverged })
+}
+
+fn watched(sampler: &mut Sampler, task: &Task) -> Result<Result<Summary, Error>> {
+    let (watch, total) = (Watch::new()?, task.settings.draws * task.settings.chains as u64);
+    Ok(sampler.run_watched(|Progress { attempt, steps, draws }| {
+        let attempt = if attempt > 1 { format!("attempt {attempt}, ") } else { String::new() };
+        match draws {
+            Some(draws) => {
+                watch.show(draws as f64 / total as f64, format!("{attempt}{draws}/{total} draws"))
+            }
+            None => watch.show(0.0, format!("{attempt}warming up, {steps} steps")),
+        }
+    }))
+}
+
+fn print(results: &Results, title: &str, facts: &text::Facts, json: bool) -> io::Result<()> {
+    let Results { summary, names, .. } = results;
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    if !summary.converged() {
+        writeln!(out, "NOT CONVERGED. Do not rely on these results.")?;
+        summary.problems.iter().try_for_each(|problem| writeln!(out, "- {problem}"))?;
+        writeln!(out)?;
+    }
+    writeln!(out, "{title}\n")?;
+    let shown = text::notable(&summary.statistics, PRINTED_ROWS);
+    text::print(
+        &mut out,
+        &text::table(&summary.statistics, names, &shown),
+        names.len() - shown.len(),
+        facts,
+    )?;
+    if json {
+        serde_json::to_writer(&mut out, results)?;
+        writeln!(out)?;
+    }
+    out.flush()
+}
+
+fn write(
+    files: &Files,
+    sampler: &Sampler,
+    summary: &Summary,
+    task: &Task,
+    names: &[String],
+    facts: &text::Facts,
+) -> Result<()> {
+    let statistics = &summary.statistics;
+    let (means, sds): (Vec<f64>, Vec<f64>) =
+        statistics.iter().map(|quantity| (quantity.mean, quantity.sd)).unzip();
+    files.table("summary.csv", COLUMNS, names, statistics.iter().map(figures))?;
+    if let View::Image { width, .. } = task.view {
+        files.array("mean.npy", &[means.len() / width, width], &means)?;
+        files.array("sd.npy", &[sds.len() / width, width], &sds)?;
+    }
+    let mut traces = Vec::new();
+    if let Some(draws) = sampler.draws() {
+        files.draws(&draws, names)?;
+        for index in text::notable(statistics, TRACES) {
+            let column = draws.columns(index..index + 1)?.concat();
+            let chains = column.chunks(draws.shape()[1]).map(Vec::from).collect();
+            traces.push(Trace { name: names[index].clone(), chains });
+        }
+    }
+    let report = SamplingReport {
+        title: &task.title,
+        problems: &summary.problems.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        facts,
+        table: &text::table(statistics, names, &text::notable(statistics, REPORTED_ROWS)),
+        traces: &traces,
+        signals: &task.view.signals(&means, &sds)?,
+        images: &task.view.images(&means, &sds),
+    };
+    files.write("report.html", |file| Ok(file.write_all(report.html()?.as_bytes())?))
+}

@@ -1,0 +1,125 @@
+//! A run's results in words and tables, for the terminal and the report alike.
+
+use std::io::{self, Write};
+
+use sgtula_sampler::diagnostics::Statistics;
+use sgtula_sampler::{Method, Settings, Summary};
+
+use super::files::{COLUMNS, figures};
+
+pub type Facts = Vec<(String, String)>;
+
+/// Up to `most` quantities, in order: the two that mixed worst, and those most clearly not zero.
+pub fn notable(statistics: &[Statistics], most: usize) -> Vec<usize> {
+    let ranked = |interest: fn(&Statistics) -> f64| {
+        let mut indices: Vec<usize> = (0..statistics.len()).collect();
+        indices.sort_by(|&a, &b| interest(&statistics[b]).total_cmp(&interest(&statistics[a])));
+        indices
+    };
+    let worst = [ranked(|quantity| quantity.r_hat)[0], ranked(|quantity| -quantity.ess_bulk)[0]];
+    let mut chosen = std::collections::BTreeSet::from(worst);
+    for index in ranked(|quantity| (quantity.mean / quantity.sd).abs()) {
+        if chosen.len() >= most {
+            break;
+        }
+        chosen.insert(index);
+    }
+    chosen.into_iter().collect()
+}
+
+/// A header and a row for each of `shown`, without the columns that are not known.
+pub fn table(statistics: &[Statistics], names: &[String], shown: &[usize]) -> Vec<Vec<String>> {
+    let is_known =
+        |column: usize| shown.iter().any(|&index| !figures(&statistics[index])[column].is_nan());
+    let columns: Vec<usize> = (0..COLUMNS.len()).filter(|&column| is_known(column)).collect();
+    let header =
+        ["name"].into_iter().chain(columns.iter().map(|&column| COLUMNS[column])).map(String::from);
+    let row = |&index: &usize| {
+        let quantity = &statistics[index];
+        let cell = |&column: &usize| match (COLUMNS[column], figures(quantity)[column]) {
+            ("r_hat", r_hat) if r_hat < 1e4 => format!("{r_hat:.3}"),
+            ("ess_bulk" | "ess_tail", ess) => format!("{ess:.0}"),
+            ("r_hat", r_hat) => number(r_hat, r_hat),
+            (_, figure) => number(figure, quantity.sd),
+        };
+        [names[index].clone()].into_iter().chain(columns.iter().map(cell)).collect()
+    };
+    [header.collect()].into_iter().chain(shown.iter().map(row)).collect()
+}
+
+/// `value`, down to the third significant digit of `scale`.
+pub fn number(value: f64, scale: f64) -> String {
+    let exponent =
+        |number: f64| if number.is_normal() { number.abs().log10().floor() as i32 } else { 0 };
+    let last_digit = exponent(scale) - 2;
+    if (-9..=6).contains(&last_digit) {
+        format!("{value:.*}", (-last_digit).max(0) as usize)
+    } else {
+        format!("{value:.*e}", (exponent(value) - last_digit).clamp(0, 16) as usize)
+    }
+}
+
+pub fn facts(summary: &Summary, settings: &Settings, seconds: f64) -> Facts {
+    let Summary { draws, thin, warmup, attempts, evaluations, statistics, .. } = summary;
+    let method = match settings.method {
+        Method::Metropolis => {
+            format!("SG-TULAc with Metropolis, accepting {:.0}%", 100.0 * summary.acceptance)
+        }
+        Method::Coordinatewise => "SG-TULAc".into(),
+        Method::Uniform => "SG-TULAu".into(),
+        Method::Untamed => "ULA".into(),
+    };
+    let r_hat = statistics.iter().map(|quantity| quantity.r_hat).fold(f64::NAN, f64::max);
+    let ess = statistics.iter().map(|quantity| quantity.ess_bulk).fold(f64::NAN, f64::min);
+    let retried = if *attempts > 1 { format!(", at attempt {attempts}") } else { String::new() };
+    let mut facts = vec![
+        (
+            "Method",
+            format!("{method}, at step size {}", number(summary.step_size, summary.step_size)),
+        ),
+        (
+            "Draws",
+            format!(
+                "{} x {draws}, thinned by {thin}, after {warmup} steps of warm-up{retried}",
+                settings.chains
+            ),
+        ),
+        ("Worst", format!("R-hat {}, bulk ESS {ess:.0}", number(r_hat, r_hat / 10.0))),
+        ("Bias measure", format!("{:.1}%", 100.0 * summary.bias)),
+        ("Cost", format!("{evaluations} evaluations, {seconds:.2} s")),
+    ];
+    if summary.undefined > 0 {
+        facts.push(("Undefined", format!("{} moves were rejected for a NaN", summary.undefined)));
+    }
+    facts.into_iter().map(|(name, value)| (name.into(), value)).collect()
+}
+
+pub fn error_fact(relative_error: Option<f64>) -> Option<(String, String)> {
+    relative_error
+        .map(|error| ("Error".into(), format!("{:.2}% of the truth's norm", 100.0 * error)))
+}
+
+pub fn print(
+    out: &mut impl Write,
+    table: &[Vec<String>],
+    hidden: usize,
+    facts: &Facts,
+) -> io::Result<()> {
+    let width = |column: usize| {
+        table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60)
+    };
+    let widths: Vec<usize> = (0..table[0].len()).map(width).collect();
+    for row in table {
+        write!(out, "{:1$}", row[0], widths[0])?;
+        row.iter()
+            .zip(&widths)
+            .skip(1)
+            .try_for_each(|(cell, width)| write!(out, "  {cell:>width$}"))?;
+        writeln!(out)?;
+    }
+    if hidden > 0 {
+        writeln!(out, "and {hidden} more")?;
+    }
+    writeln!(out)?;
+    facts.iter().try_for_each(|(name, value)| writeln!(out, "{name:13} {value}"))
+}
