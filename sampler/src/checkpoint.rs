@@ -25,7 +25,7 @@ pub(crate) struct StoredMoments {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
     pub settings: Settings,
-    pub quantities: usize,
+
     pub attempt: Attempt,
     pub chains: Vec<SavedChain>,
 }

@@ -1,19 +1,26 @@
 //! Where draws are kept, and how to read them.
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::ops::Range;
 use std::path::PathBuf;
 
+use crc32fast::Hasher;
+
 use crate::Error;
 
+const BUFFER_BYTES: usize = 1 << 16;
 const VALUE_BYTES: usize = size_of::<f64>();
 
 /// One chain's draws, one after another.
 pub(crate) enum Store {
     Memory(Vec<f64>),
     /// Little-endian values, and nothing else.
-    File(BufWriter<File>, PathBuf),
+    File {
+        file: BufWriter<File>,
+        path: PathBuf,
+        checksum: Hasher,
+    },
 }
 
 impl Store {
@@ -24,40 +31,45 @@ impl Store {
         Ok(Self::Memory(values))
     }
 
-    /// Opens `path` to go on after its first `values`. Any more were written after the checkpoint,
-    /// and will be drawn again.
-    pub fn in_file(path: PathBuf, values: u64) -> Result<Self, Error> {
-        let file = File::options().write(true).create(values == 0).truncate(false).open(&path);
-        let mut file = file.map_err(Error::writing(&path))?;
-        let bytes = values * VALUE_BYTES as u64;
-        if file.metadata().map_err(Error::reading(&path))?.len() < bytes {
-            return Err(Error::CannotResume { path, reason: "it has been cut short".into() });
+    /// Opens `path` to go on after its first `values`, which have this checksum. Any more were
+    /// written after the checkpoint, and will be drawn again.
+    pub fn in_file(path: PathBuf, values: u64, expected_checksum: u32) -> Result<Self, Error> {
+        let file =
+            File::options().read(true).write(true).create(values == 0).truncate(false).open(&path);
+        let file = file.map_err(Error::writing(&path))?;
+        let (bytes, mut checksum) = (values * VALUE_BYTES as u64, Hasher::new());
+        let mut reader = BufReader::with_capacity(BUFFER_BYTES, (&file).take(bytes));
+        while let block @ [_, ..] = reader.fill_buf().map_err(Error::reading(&path))? {
+            checksum.update(block);
+            let len = block.len();
+            reader.consume(len);
         }
-        file.set_len(bytes)
-            .and_then(|()| file.seek(SeekFrom::End(0)))
-            .map_err(Error::writing(&path))?;
-        Ok(Self::File(BufWriter::with_capacity(1 << 16, file), path))
+        if reader.get_ref().limit() > 0 || checksum.clone().finalize() != expected_checksum {
+            return Err(Error::CannotResume { path, reason: "it is cut short or damaged".into() });
+        }
+        file.set_len(bytes).map_err(Error::writing(&path))?;
+        Ok(Self::File { file: BufWriter::with_capacity(BUFFER_BYTES, file), path, checksum })
     }
 
     pub fn push(&mut self, draw: &[f64]) -> Result<(), Error> {
         match self {
             Self::Memory(values) => values.extend_from_slice(draw),
-            Self::File(file, path) => {
-                draw.iter()
-                    .try_for_each(|value| file.write_all(&value.to_le_bytes()))
-                    .map_err(Error::writing(path))?;
+            Self::File { file, path, checksum } => {
+                let bytes: Vec<_> = draw.iter().map(|value| value.to_le_bytes()).collect();
+                file.write_all(bytes.as_flattened()).map_err(Error::writing(path))?;
+                checksum.update(bytes.as_flattened());
             }
         }
         Ok(())
     }
 
-    pub fn clear(&mut self) -> Result<(), Error> {
+    /// Starts again. A file keeps its old draws until they are overwritten.
+    pub fn rewind(&mut self) -> Result<(), Error> {
         match self {
             Self::Memory(values) => values.clear(),
-            Self::File(file, path) => {
-                file.rewind()
-                    .and_then(|()| file.get_ref().set_len(0))
-                    .map_err(Error::writing(path))?;
+            Self::File { file, path, checksum } => {
+                file.rewind().map_err(Error::writing(path))?;
+                checksum.reset();
             }
         }
         Ok(())
@@ -65,8 +77,12 @@ impl Store {
 
     /// Makes the draws durable.
     pub fn sync(&mut self) -> Result<(), Error> {
-        let Self::File(file, path) = self else { return Ok(()) };
+        let Self::File { file, path, .. } = self else { return Ok(()) };
         file.flush().and_then(|()| file.get_ref().sync_data()).map_err(Error::writing(path))
+    }
+
+    pub fn checksum(&self) -> u32 {
+        if let Self::File { checksum, .. } = self { checksum.clone().finalize() } else { 0 }
     }
 }
 
@@ -99,7 +115,7 @@ impl Draws<'_> {
                     let mut draws = values.chunks_exact(self.quantities).take(self.draws);
                     draws.try_for_each(|draw| visit(chain, &draw[quantities.clone()]))?;
                 }
-                Store::File(_, path) => {
+                Store::File { path, .. } => {
                     let mut file = BufReader::new(File::open(path).map_err(Error::reading(path))?);
                     let (mut bytes, mut draw) =
                         (vec![[0; VALUE_BYTES]; quantities.len()], Vec::new());

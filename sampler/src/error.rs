@@ -49,6 +49,8 @@ pub enum Error {
     CannotResume { path: PathBuf, reason: String },
     #[error("cannot {action} {path:?}: {cause}")]
     File { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("an earlier write failed; resume the run from its directory")]
+    EarlierWrite,
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
 }

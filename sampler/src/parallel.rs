@@ -40,7 +40,8 @@ pub(crate) fn advance_all<J: Send>(
                 let is_done =
                     advance(job, budget).inspect_err(|_| stop.store(true, Ordering::Relaxed))?;
                 let now = Instant::now();
-                budget = if now - began < TURN { 2 * budget } else { budget.div_ceil(2) };
+                budget =
+                    if now - began < TURN { (2 * budget).min(1 << 30) } else { budget.div_ceil(2) };
                 began = now;
                 after_turn(now);
                 if is_done {

@@ -1,5 +1,6 @@
 //! Several chains, from their starts to a verdict.
 
+use std::iter;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -44,13 +45,15 @@ pub struct Sampler<'a> {
     chains: Vec<Chain<'a>>,
     attempt: Attempt,
     directory: Option<Directory>,
+    /// A file may then end in a part of a draw, and only the last checkpoint can be trusted.
+    has_failed_write: bool,
 }
 
 impl<'a> Sampler<'a> {
     /// Chains whose draws stay in memory.
     pub fn new(potential: &(impl Sampleable + 'a), settings: Settings) -> Result<Self, Error> {
         let mut sampler = Self::started(potential, settings)?;
-        sampler.open_stores()?;
+        sampler.open_stores(iter::repeat(0))?;
         Ok(sampler)
     }
 
@@ -64,12 +67,12 @@ impl<'a> Sampler<'a> {
         let mut sampler = Self::started(potential, settings)?;
         sampler.directory = Some(Directory::create(directory)?);
         sampler.save()?;
-        sampler.open_stores()?;
+        sampler.open_stores(iter::repeat(0))?;
         Ok(sampler)
     }
 
     /// Continues the run in `directory`, as if it had never stopped. The potential and the settings
-    /// must be the same, except for more draws or other threads.
+    /// must be the same, except for the draws and the threads.
     pub fn resume(
         potential: &(impl Sampleable + 'a),
         settings: Settings,
@@ -81,18 +84,30 @@ impl<'a> Sampler<'a> {
         if let Some(reason) = settings.conflict_with(&checkpoint.settings) {
             return Err(refusal(reason));
         }
-        let mut chains = Vec::new();
+        let (mut chains, mut checksums) = (Vec::new(), Vec::new());
         for (index, saved) in checkpoint.chains.into_iter().enumerate() {
-            let model = model(potential, &settings)?;
-            let same_quantities = model.quantities == checkpoint.quantities;
-            let chain = saved.restore(model, &settings, index)?.filter(|_| same_quantities);
+            checksums.push(saved.checksum);
+            let chain = saved.restore(model(potential, &settings)?, &settings, index)?;
             chains.push(chain.ok_or_else(|| {
                 refusal("it was made with another potential or other data".into())
             })?);
         }
-        let mut sampler =
-            Self { settings, chains, attempt: checkpoint.attempt, directory: Some(directory) };
-        sampler.open_stores()?;
+        // A chain that is ahead of the others can give its first draws, but not their summaries.
+        let drawn = chains.iter().map(|chain| chain.tally.draws);
+        let drawn = if settings.keep == Keep::Draws { drawn.min() } else { drawn.max() };
+        if let Some(drawn) = drawn.filter(|&drawn| drawn > settings.draws) {
+            return Err(refusal(format!(
+                "it has {drawn} draws already, so ask for at least those"
+            )));
+        }
+        let mut sampler = Self {
+            settings,
+            chains,
+            attempt: checkpoint.attempt,
+            directory: Some(directory),
+            has_failed_write: false,
+        };
+        sampler.open_stores(checksums)?;
         Ok(sampler)
     }
 
@@ -102,18 +117,19 @@ impl<'a> Sampler<'a> {
             .map(|index| Chain::start(model(potential, &settings)?, &settings, index))
             .collect::<Result<_, _>>()?;
         let attempt = Attempt { number: 1, thin: None, least_thin: 1, is_final: false };
-        Ok(Self { settings, chains, attempt, directory: None })
+        Ok(Self { settings, chains, attempt, directory: None, has_failed_write: false })
     }
 
-    fn open_stores(&mut self) -> Result<(), Error> {
+    fn open_stores(&mut self, checksums: impl IntoIterator<Item = u32>) -> Result<(), Error> {
         let quantities = self.quantities();
-        for (index, chain) in self.chains.iter_mut().enumerate() {
+        for ((index, chain), checksum) in self.chains.iter_mut().enumerate().zip(checksums) {
             chain.store = match (self.settings.keep, &self.directory) {
                 (Keep::Summaries, _) => None,
                 (Keep::Draws, None) => Some(Store::in_memory(self.settings.draws, quantities)?),
                 (Keep::Draws, Some(directory)) => Some(Store::in_file(
                     directory.draws(index),
                     chain.tally.draws * quantities as u64,
+                    checksum,
                 )?),
             };
         }
@@ -131,7 +147,12 @@ impl<'a> Sampler<'a> {
         &mut self,
         mut watch: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Summary, Error> {
-        self.attempt_until_converged(&mut watch)
+        if self.has_failed_write {
+            return Err(Error::EarlierWrite);
+        }
+        let outcome = self.attempt_until_converged(&mut watch);
+        self.has_failed_write = matches!(outcome, Err(Error::File { .. }));
+        outcome
     }
 
     fn attempt_until_converged(
@@ -162,12 +183,12 @@ impl<'a> Sampler<'a> {
                 least_thin,
                 is_final: false,
             };
-            // First, so that the checkpoint never counts draws that are gone.
-            self.save()?;
             self.chains
                 .iter_mut()
                 .filter_map(|chain| chain.store.as_mut())
-                .try_for_each(Store::clear)?;
+                .try_for_each(Store::rewind)?;
+            // Now, so that the checkpoint never counts draws that have been overwritten.
+            self.save()?;
         }
     }
 
@@ -211,7 +232,6 @@ impl<'a> Sampler<'a> {
                 &advance,
                 &mut carry_on,
             );
-            // After a failed write, a file may end in a part of a draw. The last checkpoint stands.
             if matches!(outcome, Err(Error::File { .. })) {
                 return outcome.map(drop);
             }
@@ -234,9 +254,8 @@ impl<'a> Sampler<'a> {
             .try_for_each(Store::sync)?;
         directory.save(&Checkpoint {
             settings: self.settings.clone(),
-            quantities: self.quantities(),
             attempt: self.attempt,
-            chains: self.chains.iter().map(SavedChain::of).collect(),
+            chains: self.chains.iter_mut().map(SavedChain::of).collect(),
         })
     }
 
@@ -252,7 +271,8 @@ impl<'a> Sampler<'a> {
     pub fn draws(&self) -> Option<Draws<'_>> {
         Some(Draws {
             stores: self.chains.iter().map(|chain| chain.store.as_ref()).collect::<Option<_>>()?,
-            draws: self.chains.iter().map(|chain| chain.tally.draws).min()? as usize,
+            draws: self.chains.iter().map(|chain| chain.tally.draws).min()?.min(self.settings.draws)
+                as usize,
             quantities: self.quantities(),
         })
     }

@@ -158,21 +158,20 @@ impl Settings {
         }
     }
 
+    /// The most steps between the points that warm-up looks at, which bounds its length.
+    pub(crate) fn max_stride(&self) -> u64 {
+        self.thin.map_or(self.max_thin, |thin| self.max_thin.min(thin.max(64)))
+    }
+
     /// Why a run that was made with `saved` cannot go on with these.
     pub(crate) fn conflict_with(&self, saved: &Self) -> Option<String> {
-        if self.draws < saved.draws {
-            return Some(format!(
-                "it was made with {} draws, which cannot be lowered",
-                saved.draws
-            ));
-        }
         let fields = |settings: &Self| {
             let value = ciborium::Value::serialized(&Self { draws: 0, ..settings.clone() });
             value.ok().and_then(|value| value.into_map().ok()).unwrap_or_default()
         };
         let ((name, _), _) =
             fields(self).into_iter().zip(fields(saved)).find(|(now, then)| now != then)?;
-        Some(format!("it was made with another setting of {}", name.as_text()?))
+        Some(format!("it was made with another {}", name.as_text()?.replace('_', " ")))
     }
 }
 

@@ -14,8 +14,9 @@ use crate::{Draws, Error, Method, Settings, batches, bias};
 /// The limits that Vehtari and others (2021) recommend for four chains.
 const MAX_R_HAT: f64 = 1.01;
 const MIN_ESS: f64 = 400.0;
-/// Above this, chains are taken to be in different places, and not merely short.
+/// Above this, chains of so many steps are taken to be in different places, and not merely short.
 const APART_R_HAT: f64 = 1.2;
+const APART_STEPS: u64 = 1000;
 const MAX_BIAS: f64 = 0.05;
 /// The draws that are read at a time for diagnostics.
 const BLOCK_VALUES: usize = 1 << 22;
@@ -27,7 +28,9 @@ const BLOCK_VALUES: usize = 1 << 22;
 pub enum Problem {
     /// A quantity never changed or was not finite, or there are too few draws to tell anything.
     Undiagnosable { quantity: String },
-    /// The chains have not found the same distribution.
+    /// Long chains have settled in different places.
+    ChainsApart { quantity: String, r_hat: f64 },
+    /// The chains have not yet found the same distribution.
     ChainsDisagree { quantity: String, r_hat: f64 },
     /// The draws are too few, or too alike.
     FewEffectiveDraws { quantity: String, ess: f64 },
@@ -43,7 +46,7 @@ impl fmt::Display for Problem {
                 "{quantity} is constant or not finite, or has too few draws to judge. Take more \
                  draws, and check the potential and its subgradient."
             ),
-            Self::ChainsDisagree { quantity, r_hat } if *r_hat > APART_R_HAT => write!(
+            Self::ChainsApart { quantity, r_hat } => write!(
                 f,
                 "The chains are in different places: R-hat is {r_hat:.2} for {quantity}. The target \
                  may have separate modes, whose weights these draws do not give, or be improper. \
@@ -70,17 +73,12 @@ impl fmt::Display for Problem {
     }
 }
 
-impl Serialize for Problem {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
 /// The result of a run.
 #[derive(Clone, Debug, Serialize)]
 #[must_use = "a run may not have converged: see `problems`"]
 pub struct Summary {
     /// Empty if the run has converged, as far as can be told.
+    #[serde(skip)]
     pub problems: Vec<Problem>,
     /// For each quantity. If only summaries were kept, the ESS and MCSE are by batch means, R-hat
     /// is not rank-normalised, and quantiles, tail ESS and the sd's MCSE are NaN.
@@ -135,14 +133,17 @@ impl Summary {
             }
         };
         let total = |count: fn(&Chain) -> u64| chains.iter().map(count).sum::<u64>();
-        let least_ess =
-            statistics.iter().map(ess).fold(total(|chain| chain.tally.draws) as f64, f64::min);
+        let least_ess = statistics
+            .iter()
+            .map(ess)
+            .fold((settings.draws * chains.len() as u64) as f64, f64::min);
         let terms: Vec<_> = chains.iter().map(|chain| &chain.tally.bias).collect();
         // Metropolis has no bias, and should not seem to by chance.
         let caution = if settings.method == Method::Metropolis { 2.0 } else { 1.0 };
         let bias = bias::measure(&terms, least_ess, caution);
-        let mut problems =
-            judge(&statistics, |quantity| chains[0].mover.target.model.potential.name(quantity));
+        let mut problems = judge(&statistics, chains[0].tally.steps, |quantity| {
+            chains[0].mover.target.model.potential.name(quantity)
+        });
         if settings.method != Method::Metropolis && bias > MAX_BIAS {
             problems.push(Problem::Biased { bias });
         }
@@ -168,9 +169,8 @@ impl Summary {
 
     /// By what factor to thin more, if that could cure the problems.
     pub(crate) fn more_thinning(&self) -> Option<f64> {
-        let is_slow = |problem| {
-            matches!(problem, &Problem::ChainsDisagree { .. } | &Problem::FewEffectiveDraws { .. })
-        };
+        let is_slow =
+            |problem| !matches!(problem, &Problem::Undiagnosable { .. } | &Problem::Biased { .. });
         let total = self.draws as f64 * self.chains as f64;
         let least_ess = self.statistics.iter().map(ess).fold(f64::INFINITY, f64::min);
         (self.problems.iter().any(is_slow) && total >= 2.0 * MIN_ESS)
@@ -183,7 +183,7 @@ fn ess(statistics: &Statistics) -> f64 {
     statistics.ess_bulk.min(statistics.ess_tail)
 }
 
-fn judge(statistics: &[Statistics], name: impl Fn(usize) -> String) -> Vec<Problem> {
+fn judge(statistics: &[Statistics], steps: u64, name: impl Fn(usize) -> String) -> Vec<Problem> {
     let worst = |badness: fn(&Statistics) -> f64| {
         let known =
             statistics.iter().enumerate().filter(|(_, quantity)| !badness(quantity).is_nan());
@@ -198,10 +198,12 @@ fn judge(statistics: &[Statistics], name: impl Fn(usize) -> String) -> Vec<Probl
     if let Some((index, worst)) =
         worst(|quantity| quantity.r_hat).filter(|(_, worst)| worst.r_hat > MAX_R_HAT)
     {
-        problems.push(Problem::ChainsDisagree { quantity: name(index), r_hat: worst.r_hat });
-        if worst.r_hat > APART_R_HAT {
+        let (quantity, r_hat) = (name(index), worst.r_hat);
+        if r_hat > APART_R_HAT && steps >= APART_STEPS {
+            problems.push(Problem::ChainsApart { quantity, r_hat });
             return problems;
         }
+        problems.push(Problem::ChainsDisagree { quantity, r_hat });
     }
     if let Some((index, worst)) =
         worst(|quantity| -ess(quantity)).filter(|(_, worst)| ess(worst) < MIN_ESS)

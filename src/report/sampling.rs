@@ -64,7 +64,7 @@ impl SamplingReport<'_> {
         if chains > MOST_CHAINS_IN_LEGEND {
             return String::new();
         }
-        let labels: Vec<String> = (1..=chains).map(|chain| format!("chain {chain}")).collect();
+        let labels: Vec<String> = (0..chains).map(|chain| format!("chain {chain}")).collect();
         page::legend(labels.iter().enumerate().map(|(at, label)| (&label[..], colour(at).into())))
     }
 }
@@ -127,9 +127,8 @@ impl Signal {
     }
 }
 
-/// Counting from 1.
 fn numbered<T>(values: impl Iterator<Item = T>) -> Vec<(f64, T)> {
-    values.enumerate().map(|(index, value)| ((index + 1) as f64, value)).collect()
+    values.enumerate().map(|(index, value)| (index as f64, value)).collect()
 }
 
 #[cfg(test)]

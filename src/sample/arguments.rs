@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
-use sgtula_sampler as library;
+use sgtula_sampler::{self as library, Interval, Potential};
 
 use crate::table::DecimalMark;
 
@@ -18,17 +18,20 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Model {
-    /// A sparse signal from the magnitudes of its measurements [default]
+    /// A sparse signal z from the magnitudes y = |Az| of its measurements [default]
+    ///
+    /// The file is A with y as one more column. Give magnitudes, not their squares. If A is real,
+    /// so is z. The default penalty for a file is weak: raise it if the signal is sparse.
     PhaseRetrieval(PhaseRetrieval),
     /// The Bayesian lasso: linear regression with Laplace priors
     Lasso(Lasso),
-    /// Sparse logistic regression
+    /// Sparse logistic regression, whose penalty is 1 by default
     Logistic(Logistic),
     /// An image from a blurred and noisy one, under a total-variation prior
     Deblur(Deblur),
     /// |x|^4/4 - |x|^2/2
     DoubleWell(DoubleWell),
-    /// A quartic field on a periodic cubic lattice
+    /// A field on a periodic cubic lattice: the sum of A x^2/2 + B x^4/4 + C |grad x|^2/2
     #[command(allow_negative_numbers = true)]
     GinzburgLandau(GinzburgLandau),
 }
@@ -52,7 +55,6 @@ pub struct Sparsity {
     pub scad: Option<f64>,
 }
 
-/// Each row is a sensing vector, real or complex, and then its magnitude.
 #[derive(Args, Default)]
 pub struct PhaseRetrieval {
     #[command(flatten)]
@@ -62,6 +64,10 @@ pub struct PhaseRetrieval {
     pub noise: Option<f64>,
     #[command(flatten)]
     pub sparsity: Sparsity,
+    /// Penalise real and imaginary parts apart, as the paper and the built-in example do, and not
+    /// the moduli. Chains may then stick at different global phases
+    #[arg(long, requires = "file")]
+    pub split_penalty: bool,
 }
 
 #[derive(Args)]
@@ -119,7 +125,6 @@ pub struct DoubleWell {
     pub sparsity: Sparsity,
 }
 
-/// The sum over sites of A x^2/2 + B x^4/4 + C |grad x|^2/2.
 #[derive(Args)]
 pub struct GinzburgLandau {
     /// Sites along each of the three axes
@@ -163,7 +168,7 @@ pub struct Run {
     /// Multiplies the potential
     #[arg(long, global = true, default_value_t = 1.0)]
     pub beta: f64,
-    /// Begin around the point that has this in every coordinate
+    /// Begin around the point that has this in every unbounded coordinate
     #[arg(long, global = true, value_name = "X", allow_negative_numbers = true)]
     pub start: Option<f64>,
     /// Of the chains' randomness
@@ -191,11 +196,23 @@ pub struct Run {
     /// Steps per draw
     #[arg(long, global = true, value_name = "N", help_heading = TUNED)]
     pub thin: Option<u64>,
+    /// The most steps per draw that tuning may choose, which bounds the run's length
+    #[arg(long, global = true, value_name = "N", help_heading = TUNED, conflicts_with = "thin")]
+    pub max_thin: Option<u64>,
 }
 
 const TUNED: &str = "Method (the defaults tune themselves)";
-const SAMPLING_FLAGS: [&str; 8] =
-    ["resume", "draws", "keep", "method", "step_size", "preconditioner", "warmup", "thin"];
+const SAMPLING_FLAGS: [&str; 9] = [
+    "resume",
+    "draws",
+    "keep",
+    "method",
+    "step_size",
+    "preconditioner",
+    "warmup",
+    "thin",
+    "max_thin",
+];
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Method {
@@ -235,7 +252,11 @@ impl Run {
     }
 
     /// The flags, over a model's own settings.
-    pub fn settings(&self, model: library::Settings, dimension: usize) -> library::Settings {
+    pub fn settings(
+        &self,
+        model: library::Settings,
+        potential: &impl Potential,
+    ) -> library::Settings {
         library::Settings {
             method: match self.method {
                 Method::Metropolis => library::Method::Metropolis,
@@ -253,12 +274,24 @@ impl Run {
             chains: self.chains.unwrap_or(model.chains),
             draws: self.draws,
             seed: self.seed,
-            start: self.start.map_or(model.start, |x| library::Start::around(vec![x; dimension])),
+            start: self
+                .start
+                .map_or(model.start, |x| library::Start::around(everywhere(x, potential))),
             step_size: self.step_size,
             min_warmup: self.warmup,
             thin: self.thin,
+            max_thin: self.max_thin.unwrap_or(model.max_thin),
             threads: self.threads,
             ..model
         }
     }
+}
+
+fn everywhere(x: f64, potential: &impl Potential) -> Vec<f64> {
+    let supports = (0..potential.dimension()).map(|coordinate| potential.support(coordinate));
+    supports
+        .map(
+            |support| if support == Interval::UNBOUNDED { x } else { support.constrain(0.0).value },
+        )
+        .collect()
 }

@@ -13,10 +13,11 @@ use super::watch::Watch;
 use super::{Outcome, PRINTED_ROWS, Task, text};
 
 /// Starts whose best values of βu are this near are taken to have found the same minimum.
-const AGREEMENT: f64 = 1e-3;
+const AGREEMENT: f64 = 0.01;
 
 #[derive(Serialize)]
 struct Results {
+    problems: Vec<String>,
     value: f64,
     values: Vec<f64>,
     evaluations: u64,
@@ -53,16 +54,36 @@ pub fn run(
     };
     let names = (0..quantities.len()).map(name).collect::<Result<_, _>>()?;
     let relative_error = task.view.relative_error(&quantities)?;
-    report(
-        &Results { value, values, evaluations, relative_error, names, quantities },
-        task,
-        files,
-        run.json,
-    )
+    let results = Results {
+        problems: Vec::new(),
+        value,
+        values,
+        evaluations,
+        relative_error,
+        names,
+        quantities,
+    };
+    report(results, task, files, run.json)
 }
 
-fn report(results: &Results, task: &Task, files: Option<&Files>, json: bool) -> Result<Outcome> {
-    let Results { names, quantities, .. } = results;
+fn report(mut results: Results, task: &Task, files: Option<&Files>, json: bool) -> Result<Outcome> {
+    let Results { problems, value, values, evaluations, names, quantities, .. } = &mut results;
+    let is_near = |other: &&f64| (*other - *value) * task.settings.inverse_temperature <= AGREEMENT;
+    let (agreeing, starts) = (values.iter().filter(is_near).count(), values.len());
+    let lowest = text::number(*value, *value / 1e6);
+    let mut facts = vec![
+        ("Lowest".into(), format!("u = {lowest}, reached by {agreeing} of {starts} starts")),
+        ("Cost".into(), format!("{evaluations} evaluations")),
+    ];
+    if Watch::was_interrupted() {
+        problems.push("The run was stopped, and this is the best point so far.".into());
+    } else if agreeing == 1 && starts > 1 {
+        problems.push(
+            "Only one start got this low, so a lower point may exist. Run more --chains.".into(),
+        );
+    }
+    problems.extend(task.view.assess(quantities, &mut facts)?);
+
     let written = files.map(|files| {
         let shape = match task.view {
             View::Image { width, .. } => vec![quantities.len() / width, width],
@@ -71,45 +92,31 @@ fn report(results: &Results, task: &Task, files: Option<&Files>, json: bool) -> 
         files.array("minimum.npy", &shape, quantities)?;
         files.table("minimum.csv", ["value"], names, quantities.iter().map(|&value| [value]))
     });
-    let printed = print(results, task, json);
+    let printed = print(&results, &task.title, &facts, json);
     written.transpose()?;
     printed.context("cannot write the result")?;
-    Ok(if Watch::was_interrupted() { Outcome::Interrupted } else { Outcome::Success })
+    Ok(match results.problems[..] {
+        [] => Outcome::Success,
+        _ if Watch::was_interrupted() => Outcome::Interrupted,
+        _ => Outcome::NotConverged,
+    })
 }
 
-fn print(results: &Results, task: &Task, json: bool) -> io::Result<()> {
-    let Results { value, values, evaluations, relative_error, names, quantities } = results;
+fn print(results: &Results, title: &str, facts: &text::Facts, json: bool) -> io::Result<()> {
+    let Results { problems, names, quantities, .. } = results;
     let mut shown: Vec<usize> = (0..names.len()).collect();
     shown.sort_by(|&a, &b| quantities[b].abs().total_cmp(&quantities[a].abs()));
     shown.truncate(PRINTED_ROWS);
     shown.sort_unstable();
-    let mut table = vec![vec!["name".into(), "value".into()]];
-    table.extend(shown.iter().map(|&index| {
+    let row = |&index: &usize| {
         vec![names[index].clone(), text::number(quantities[index], quantities[index] / 1e3)]
-    }));
-    let agreeing = values
-        .iter()
-        .filter(|&other| (other - value) * task.settings.inverse_temperature <= AGREEMENT)
-        .count();
-    let mut facts = vec![
-        (
-            "Lowest".into(),
-            format!(
-                "u = {}, reached by {agreeing} of {} starts",
-                text::number(*value, value / 1e6),
-                values.len()
-            ),
-        ),
-        ("Cost".into(), format!("{evaluations} evaluations")),
-    ];
-    facts.extend(text::error_fact(*relative_error));
+    };
+    let table: Vec<_> =
+        [vec!["name".into(), "value".into()]].into_iter().chain(shown.iter().map(row)).collect();
 
     let mut out = io::BufWriter::new(io::stdout().lock());
-    if Watch::was_interrupted() {
-        writeln!(out, "STOPPED EARLY. This is the best point so far.\n")?;
-    }
-    writeln!(out, "{}\n", task.title)?;
-    text::print(&mut out, &table, names.len() - shown.len(), &facts)?;
+    text::print_heading(&mut out, problems, title)?;
+    text::print(&mut out, &table, names.len() - shown.len(), facts)?;
     if json {
         writeln!(out, "{}", serde_json::to_string(results)?)?;
     }

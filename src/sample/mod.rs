@@ -24,7 +24,7 @@ use view::View;
 use crate::machine;
 
 const PRINTED_ROWS: usize = 24;
-/// About how many values a chain holds for each coordinate, at most.
+/// About how many values a chain holds for each coordinate, in high dimension.
 const CHAIN_VECTORS: f64 = 80.0;
 
 /// The exit codes, besides 1 for an error and 2 for a wrong flag.
@@ -65,7 +65,7 @@ impl Task<'_> {
         };
         machine::check_memory(bytes, machine::memory(), remedy)?;
 
-        self.settings = run.settings(self.settings, dimension);
+        self.settings = run.settings(self.settings, potential);
         let files =
             run.out.as_deref().map(|directory| Files::new(directory, run.resume)).transpose()?;
         let outcome = if run.minimise {

@@ -17,13 +17,15 @@ const REPORTED_ROWS: usize = 200;
 const TRACES: usize = 8;
 
 #[derive(Serialize)]
-struct Results<'a> {
+struct Results {
     converged: bool,
+    /// The summary's, and the model's own.
+    problems: Vec<String>,
     relative_error: Option<f64>,
     seconds: f64,
-    names: &'a [String],
+    names: Vec<String>,
     #[serde(flatten)]
-    summary: &'a Summary,
+    summary: Summary,
 }
 
 pub fn run(
@@ -46,21 +48,18 @@ pub fn run(
     let means: Vec<f64> = summary.statistics.iter().map(|quantity| quantity.mean).collect();
     let relative_error = task.view.relative_error(&means)?;
     let mut facts = text::facts(&summary, &task.settings, seconds);
-    facts.extend(text::error_fact(relative_error));
+    let mut problems: Vec<String> = summary.problems.iter().map(ToString::to_string).collect();
+    problems.extend(task.view.assess(&means, &mut facts)?);
+
+    let converged = problems.is_empty();
+    let results = Results { converged, problems, relative_error, seconds, names, summary };
 
     // Neither a closed stdout nor a full disk keeps the results from the other.
-    let written = files.map(|files| write(files, &sampler, &summary, task, &names, &facts));
-    let results = Results {
-        converged: summary.converged(),
-        relative_error,
-        seconds,
-        names: &names,
-        summary: &summary,
-    };
+    let written = files.map(|files| write(files, &sampler, &results, task, &facts));
     let printed = print(&results, &task.title, &facts, json);
     written.transpose()?;
     printed.context("cannot write the result")?;
-    Ok(if summary.converged() { Outcome::Success } else { Outcome::NotConverged })
+    Ok(if converged { Outcome::Success } else { Outcome::NotConverged })
 }
 
 fn watched(sampler: &mut Sampler, task: &Task) -> Result<Result<Summary, Error>> {
@@ -79,12 +78,7 @@ fn watched(sampler: &mut Sampler, task: &Task) -> Result<Result<Summary, Error>>
 fn print(results: &Results, title: &str, facts: &text::Facts, json: bool) -> io::Result<()> {
     let Results { summary, names, .. } = results;
     let mut out = io::BufWriter::new(io::stdout().lock());
-    if !summary.converged() {
-        writeln!(out, "NOT CONVERGED. Do not rely on these results.")?;
-        summary.problems.iter().try_for_each(|problem| writeln!(out, "- {problem}"))?;
-        writeln!(out)?;
-    }
-    writeln!(out, "{title}\n")?;
+    text::print_heading(&mut out, &results.problems, title)?;
     let shown = text::notable(&summary.statistics, PRINTED_ROWS);
     text::print(
         &mut out,
@@ -102,12 +96,11 @@ fn print(results: &Results, title: &str, facts: &text::Facts, json: bool) -> io:
 fn write(
     files: &Files,
     sampler: &Sampler,
-    summary: &Summary,
+    results: &Results,
     task: &Task,
-    names: &[String],
     facts: &text::Facts,
 ) -> Result<()> {
-    let statistics = &summary.statistics;
+    let (statistics, names) = (&results.summary.statistics, &results.names);
     let (means, sds): (Vec<f64>, Vec<f64>) =
         statistics.iter().map(|quantity| (quantity.mean, quantity.sd)).unzip();
     files.table("summary.csv", COLUMNS, names, statistics.iter().map(figures))?;
@@ -126,7 +119,7 @@ fn write(
     }
     let report = SamplingReport {
         title: &task.title,
-        problems: &summary.problems.iter().map(ToString::to_string).collect::<Vec<_>>(),
+        problems: &results.problems,
         facts,
         table: &text::table(statistics, names, &text::notable(statistics, REPORTED_ROWS)),
         traces: &traces,

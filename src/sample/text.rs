@@ -27,11 +27,14 @@ pub fn notable(statistics: &[Statistics], most: usize) -> Vec<usize> {
     chosen.into_iter().collect()
 }
 
-/// A header and a row for each of `shown`, without the columns that are not known.
+/// A header and a row for each of `shown`, without the columns that are not known. The sd's MCSE
+/// is left to the files, so that a row fits a terminal.
 pub fn table(statistics: &[Statistics], names: &[String], shown: &[usize]) -> Vec<Vec<String>> {
     let is_known =
         |column: usize| shown.iter().any(|&index| !figures(&statistics[index])[column].is_nan());
-    let columns: Vec<usize> = (0..COLUMNS.len()).filter(|&column| is_known(column)).collect();
+    let columns: Vec<usize> = (0..COLUMNS.len())
+        .filter(|&column| is_known(column) && COLUMNS[column] != "mcse_sd")
+        .collect();
     let header =
         ["name"].into_iter().chain(columns.iter().map(|&column| COLUMNS[column])).map(String::from);
     let row = |&index: &usize| {
@@ -88,15 +91,23 @@ pub fn facts(summary: &Summary, settings: &Settings, seconds: f64) -> Facts {
         ("Bias measure", format!("{:.1}%", 100.0 * summary.bias)),
         ("Cost", format!("{evaluations} evaluations, {seconds:.2} s")),
     ];
+    if settings.chains == 1 {
+        facts.push(("Caution", "one chain cannot show that it has missed a mode".into()));
+    }
     if summary.undefined > 0 {
         facts.push(("Undefined", format!("{} moves were rejected for a NaN", summary.undefined)));
     }
     facts.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }
 
-pub fn error_fact(relative_error: Option<f64>) -> Option<(String, String)> {
-    relative_error
-        .map(|error| ("Error".into(), format!("{:.2}% of the truth's norm", 100.0 * error)))
+/// Reasons to distrust a run come before everything else.
+pub fn print_heading(out: &mut impl Write, problems: &[String], title: &str) -> io::Result<()> {
+    if !problems.is_empty() {
+        writeln!(out, "NOT CONVERGED. Do not rely on these results.")?;
+        problems.iter().try_for_each(|problem| writeln!(out, "- {problem}"))?;
+        writeln!(out)?;
+    }
+    writeln!(out, "{title}\n")
 }
 
 pub fn print(

@@ -4,6 +4,7 @@ use anyhow::Result;
 use sgtula_core::linear::{dot, sum_of};
 use sgtula_sampler::potentials::Measurements;
 
+use super::text::Facts;
 use crate::report::{Image, Signal};
 
 pub enum View<'a> {
@@ -11,6 +12,8 @@ pub enum View<'a> {
     Signal {
         measurements: Measurements<'a, f64>,
         is_complex: bool,
+        /// The misfit that the model expects.
+        noise: f64,
         truth: Option<&'a [f64]>,
     },
     /// The first `count` quantities.
@@ -40,6 +43,25 @@ impl View<'_> {
         })
     }
 
+    /// What can be said of the estimate, and a reason to distrust it if it fits the data badly.
+    pub fn assess(&self, estimate: &[f64], facts: &mut Facts) -> Result<Option<String>> {
+        let percent = |share: f64| format!("{:.2}%", 100.0 * share);
+        if let Some(error) = self.relative_error(estimate)? {
+            facts.push(("Error".into(), format!("{} of the truth's norm", percent(error))));
+        }
+        let Self::Signal { measurements, noise, .. } = *self else { return Ok(None) };
+        let misfit = measurements.misfit(estimate, &mut estimate.to_vec())?;
+        let (found, expected) = (percent(misfit), percent(noise));
+        facts.push((
+            "Misfit".into(),
+            format!("{found} of the mean intensity, with noise of {expected} assumed"),
+        ));
+        Ok((misfit > 1.5 * noise).then(|| format!(
+"The signal does not explain the data: its misfit is {found}, and the noise was taken to be \
+                 {expected}. Check that the last column holds magnitudes and not their squares. Then \
+                 raise --noise, or lower --penalty.")))
+    }
+
     pub fn signals(&self, means: &[f64], sds: &[f64]) -> Result<Vec<Signal>> {
         let signal = |title: &str, range: std::ops::Range<usize>, truth: Option<&[f64]>| Signal {
             title: title.into(),
@@ -51,7 +73,7 @@ impl View<'_> {
         Ok(match *self {
             Self::Plain => vec![signal("Coordinates", 0..len, None)],
             Self::Coefficients { count, truth } => vec![signal("Coefficients", 0..count, truth)],
-            Self::Signal { measurements, is_complex, truth } => {
+            Self::Signal { measurements, is_complex, truth, .. } => {
                 let mut aligned = vec![0.0; len];
                 truth.map(|truth| measurements.align(truth, means, &mut aligned)).transpose()?;
                 let truth = truth.map(|_| &aligned[..]);

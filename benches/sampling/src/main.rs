@@ -2,7 +2,7 @@
 
 mod cases;
 mod nuts;
-#[path = "../../../sampler/tests/posteriordb/models.rs"]
+#[path = "../../../sampler/tests/chains/posteriordb/models.rs"]
 mod posteriordb;
 
 use std::error::Error;

@@ -89,6 +89,7 @@ pub struct Penalised<P, Q> {
     potential: P,
     penalty: Q,
     coordinates: Range<usize>,
+    is_complex: bool,
 }
 
 impl<P, Q> Penalised<P, Q> {
@@ -98,7 +99,13 @@ impl<P, Q> Penalised<P, Q> {
         P: Potential<T>,
         Q: Penalty<T>,
     {
-        Self { coordinates: 0..potential.dimension(), potential, penalty }
+        Self { coordinates: 0..potential.dimension(), potential, penalty, is_complex: false }
+    }
+
+    /// Takes the coordinates as real parts followed by imaginary parts, and penalises the moduli.
+    /// Unlike the parts' own penalties, that is the same for every global phase.
+    pub fn on_moduli(self) -> Self {
+        Self { is_complex: true, ..self }
     }
 
     /// Penalises only these, as when sparing an intercept.
@@ -123,6 +130,23 @@ impl<T: Real, P: Potential<T>, Q: Penalty<T>> Potential<T> for Penalised<P, Q> {
         let value = self.potential.evaluate(position, subgradient)?;
         let position = position.get(self.coordinates.clone()).unwrap_or_default();
         let subgradient = subgradient.get_mut(self.coordinates.clone()).unwrap_or_default();
+        if self.is_complex {
+            let (real, imaginary) =
+                position.split_at_checked(position.len() / 2).unwrap_or_default();
+            let (by_real, by_imaginary) =
+                subgradient.split_at_mut_checked(real.len()).unwrap_or_default();
+            let modulus = |x: T, y: T| (x * x + y * y).sqrt();
+            for ((g, h), (&x, &y)) in
+                by_real.iter_mut().zip(by_imaginary).zip(real.iter().zip(imaginary))
+            {
+                let pull = (self.penalty.slope(modulus(x, y)) / modulus(x, y))
+                    .only_where(modulus(x, y) > T::ZERO);
+                (*g, *h) = (*g + pull * x, *h + pull * y);
+            }
+            return Ok(
+                value + sum_of([real, imaginary], |[x, y]| self.penalty.value(modulus(x, y)))
+            );
+        }
         subgradient.iter_mut().zip(position).for_each(|(h, &x)| *h = *h + self.penalty.slope(x));
         Ok(value + sum_of([position], |[x]| self.penalty.value(x)))
     }

@@ -79,6 +79,14 @@ impl<'a, T: Real> Measurements<'a, T> {
         Ok(())
     }
 
+    /// The root mean square of `|aₖᴴz|² − yₖ²`, as a share of the mean of `yₖ²`.
+    pub fn misfit(&self, signal: &[T], scratch: &mut [T]) -> Result<T, Error> {
+        let value =
+            PhaseRetrieval { measurements: *self, reference: signal }.evaluate(signal, scratch)?;
+        Ok((value + value).sqrt() * T::from_count(self.magnitudes.len() as u64)
+            / dot(self.magnitudes, self.magnitudes))
+    }
+
     /// The least `|exp(iφ) estimate − truth| / |truth|` over φ.
     pub fn relative_error(&self, estimate: &[T], truth: &[T]) -> Result<T, Error> {
         Error::check_length("estimate", self.dimension(), estimate.len())?;

@@ -111,7 +111,7 @@ impl<'a> Chain<'a> {
             self.window = self
                 .tuning
                 .open(&self.mover, settings)?
-                .map(|window| (window, SavedMover::of(&self.mover)));
+                .map(|window| (window, SavedMover::of(&mut self.mover)));
         }
         if let Some((window, _)) = &mut self.window
             && !window.advance(&mut self.mover, budget)?

@@ -7,6 +7,7 @@ use super::mover::Mover;
 use super::target::Target;
 use super::warmup::Tuning;
 use super::{Chain, Stream, Tally, start, stream_key};
+use crate::draws::Store;
 use crate::model::Model;
 use crate::whitening::Whitening;
 use crate::{Error, Keep, Settings};
@@ -17,6 +18,8 @@ pub(super) struct SavedMover {
     position: Vec<f64>,
     subgradient: Vec<f64>,
     value: f64,
+    /// What the potential identified there.
+    quantities: Vec<f64>,
     momentum: Vec<f64>,
     threshold: f64,
     steps: u64,
@@ -25,9 +28,10 @@ pub(super) struct SavedMover {
 }
 
 impl SavedMover {
-    pub fn of(mover: &Mover) -> Self {
+    pub fn of(mover: &mut Mover) -> Self {
         let Point { position, subgradient, value } = mover.walker.current.point.clone();
         Self {
+            quantities: mover.target.identify(&position).into(),
             whitening: mover.target.whitening.clone(),
             position,
             subgradient,
@@ -46,15 +50,22 @@ pub(crate) struct SavedChain {
     mover: SavedMover,
     tuning: Tuning,
     tally: Tally,
+    /// The CRC-32 of the file of draws.
+    pub checksum: u32,
 }
 
 impl SavedChain {
-    pub fn of(chain: &Chain) -> Self {
+    pub fn of(chain: &mut Chain) -> Self {
         let mover = chain
             .window
             .as_ref()
-            .map_or_else(|| SavedMover::of(&chain.mover), |(_, began)| began.clone());
-        Self { mover, tuning: chain.tuning, tally: chain.tally.clone() }
+            .map_or_else(|| SavedMover::of(&mut chain.mover), |(_, began)| began.clone());
+        Self {
+            mover,
+            tuning: chain.tuning,
+            tally: chain.tally.clone(),
+            checksum: chain.store.as_ref().map_or(0, Store::checksum),
+        }
     }
 
     /// The chain, unless it was not made by this potential.
@@ -67,13 +78,20 @@ impl SavedChain {
         if !self.fits(&model, settings.keep) {
             return Ok(None);
         }
-        let Self { mover: mut saved, tuning, tally } = self;
+        let Self { mover: mut saved, tuning, tally, .. } = self;
         saved.whitening.prepare();
         let batch =
             StepKey { step: saved.evaluations, ..stream_key(settings, index, Stream::Batch) };
         let mut target = Target::new(model, settings.inverse_temperature, saved.whitening, batch);
         let mut current =
             Point { position: saved.position, subgradient: saved.subgradient, value: saved.value };
+        let identified = target.identify(&current.position);
+        if !identified.iter().zip(&saved.quantities).all(|(now, then)| {
+            (now - then).abs().total_cmp(&(1e-6 * then.abs())).is_le()
+                || now.total_cmp(then).is_eq()
+        }) {
+            return Ok(None);
+        }
         if target.model.oracle != Oracle::Minibatch {
             // Without a value, warm-up keeps an estimate there, which no evaluation gives.
             let kept = current.value;
@@ -94,6 +112,7 @@ impl SavedChain {
         let (Self { mover, tally, .. }, dimension) = (self, model.dimension);
         let terms = &tally.bias.moments;
         mover.whitening.fits(dimension)
+            && mover.quantities.len() == model.quantities
             && [&mover.position, &mover.subgradient, &mover.momentum].map(Vec::len)
                 == [dimension; 3]
             && [terms.means.len(), terms.squares.len()] == [3 * dimension; 2]

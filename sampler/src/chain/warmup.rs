@@ -107,7 +107,7 @@ impl Tuning {
                     None if settings.step_size.is_some() => (Motion::Fixed(self.metropolis()), 96),
                     None => (adapting()?, 48),
                 };
-                let stride = (self.mixing_time.round() as u64).clamp(1, settings.max_thin);
+                let stride = (self.mixing_time.round() as u64).clamp(1, settings.max_stride());
                 let owed = settings.min_warmup.saturating_sub(mover.steps).div_ceil(stride);
                 // Bounded, since a cancelled run resumes from the start of its window.
                 Window::new(mover, motion, None, owed.clamp(points, 4096), stride)
@@ -133,7 +133,7 @@ impl Tuning {
             }
             Stage::Tuning { rounds } => {
                 let has_mixed = self.mixing_time <= 2.5 * window.stride as f64
-                    || window.stride >= settings.max_thin;
+                    || window.stride >= settings.max_stride();
                 let is_settled = match &window.motion {
                     Motion::Unadjusted(.., terms)
                         if settings.step_size.is_none() && rounds < MAX_BIAS_ROUNDS =>
@@ -167,7 +167,7 @@ impl Tuning {
             self.tune_friction(&window);
             self.stage = Stage::Shaping { steps: 2 * steps, repeats };
             let has_mixed = has_moved && SHAPING_TIMES * self.mixing_time <= steps as f64;
-            if has_mixed || window.stride >= settings.max_thin {
+            if has_mixed || window.stride >= settings.max_stride() {
                 self.begin_tuning(settings);
             }
         } else {

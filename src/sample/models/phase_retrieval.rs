@@ -16,6 +16,8 @@ use crate::sample::{Outcome, Task};
 
 /// How far off the built-in example starts. Its signal has norm 1.
 const FAR: f64 = 100.0;
+/// It pins the zeros of the built-in example, and shrinks the rest by about 1%.
+const EXAMPLE_PENALTY: f64 = 0.02;
 /// ULA is stable with this near the built-in example's signal.
 const ULA_STEP_SIZE: f64 = 0.01;
 
@@ -44,7 +46,13 @@ impl Measured {
                 row + 1
             );
         }
-        Ok(Self { real, imaginary: imaginary.map(|[_, vectors]| vectors), magnitudes, truth: None })
+        // A row of A is the conjugate of a sensing vector.
+        Ok(Self {
+            real,
+            imaginary: imaginary.map(|[_, parts]| parts.iter().map(|part| -part).collect()),
+            magnitudes,
+            truth: None,
+        })
     }
 }
 
@@ -52,25 +60,33 @@ pub fn run(arguments: &arguments::PhaseRetrieval, run: &Run) -> Result<Outcome> 
     let Measured { real, imaginary, magnitudes, truth } = &Measured::read(&arguments.data)?;
     let measurements = Measurements::new(real, imaginary.as_deref(), magnitudes)?;
     let (count, dimension) = (magnitudes.len(), measurements.dimension());
-    let reference = reference(&measurements, imaginary.is_some())?;
+    let is_complex = imaginary.is_some();
+    let [mut estimate, mut scratch] = [(); 2].map(|()| vec![0.0; dimension]);
+    measurements.spectral_estimate(&mut estimate, &mut scratch)?;
+    let reference = reference(&estimate, is_complex);
 
-    // The defaults follow the sizes of the magnitudes and of the sensing vectors' entries.
     let intensity = dot(magnitudes, magnitudes) / count as f64;
-    let squares = dot(real, real) + imaginary.as_ref().map_or(0.0, |parts| dot(parts, parts));
-    let entry = (squares / real.len() as f64).sqrt();
     let noise = positive("--noise", arguments.noise.unwrap_or(0.1))?;
-    let penalty = 0.2 * noise * intensity.powf(1.5) * entry;
-    let potential =
-        arguments.sparsity.add_to(PhaseRetrieval::new(measurements, &reference)?, penalty)?;
     let inverse_temperature = count as f64 / (noise * intensity).powi(2);
-
-    let coordinate = intensity.sqrt() / entry / (dimension as f64).sqrt();
-    let start = if truth.is_some() {
-        Start::around(vec![FAR / (dimension as f64).sqrt(); dimension])
+    // The signal's norm, if the sensing vectors have no preferred direction.
+    let squares = dot(real, real) + imaginary.as_ref().map_or(0.0, |parts| dot(parts, parts));
+    let norm = (intensity * real.len() as f64 / squares).sqrt();
+    let per_coordinate = (dimension as f64).sqrt().recip();
+    let (default_penalty, start) = if truth.is_some() {
+        (EXAMPLE_PENALTY, Start::around(vec![FAR * per_coordinate; dimension]))
     } else {
-        let around = reference.iter().map(|x| x * intensity.sqrt() / entry).collect();
-        Start { around: Some(around), spread: 2.0 * coordinate }
+        // A prior as wide as the whole signal, which shrinks even a dense one by next to nothing.
+        let around = estimate.iter().map(|x| x * norm).collect();
+        (
+            (inverse_temperature * norm).recip(),
+            Start { around: Some(around), spread: 2.0 * norm * per_coordinate },
+        )
     };
+    let fit = PhaseRetrieval::new(measurements, &reference)?;
+    let mut potential = arguments.sparsity.add_to(fit, default_penalty)?;
+    if is_complex && truth.is_none() && !arguments.split_penalty {
+        potential = potential.on_moduli();
+    }
     if let (Some(far), Some(_), None) = (&start.around, truth, run.start)
         && let Some(steps) = ula_overflow(potential.clone(), far.clone(), inverse_temperature)?
     {
@@ -79,28 +95,29 @@ pub fn run(arguments: &arguments::PhaseRetrieval, run: &Run) -> Result<Outcome> 
             "starting at |x| = {FAR}, from where ULA with step size {ULA_STEP_SIZE} overflows in {steps} steps"
         );
     }
-    let kind = if imaginary.is_some() { "complex" } else { "real" };
+    let penalty = arguments.sparsity.penalty.unwrap_or(default_penalty);
+    let kind = if is_complex { "complex" } else { "real" };
     let task = Task {
         title: format!(
-            "Phase retrieval of {} {kind} unknowns from {count} magnitudes",
+            "Phase retrieval of {} {kind} unknowns from {count} magnitudes, with penalty {penalty:.2e}",
             real.len() / count
         ),
         settings: Settings { inverse_temperature, start, ..Settings::default() },
-        view: View::Signal {
-            measurements,
-            is_complex: imaginary.is_some(),
-            truth: truth.as_deref(),
-        },
+        view: View::Signal { measurements, is_complex, noise, truth: truth.as_deref() },
     };
     task.run(&potential, run)
 }
 
-/// The spectral estimate, turned to be as nearly real as it can, so that a real signal looks it.
-fn reference(measurements: &Measurements<f64>, is_complex: bool) -> Result<Vec<f64>> {
-    let [mut estimate, mut scratch] = [(); 2].map(|()| vec![0.0; measurements.dimension()]);
-    measurements.spectral_estimate(&mut estimate, &mut scratch)?;
+/// The estimate with its large entries stressed, since its small ones are mostly noise. It is
+/// turned to be as nearly real as it can, so that a real signal looks it.
+fn reference(estimate: &[f64], is_complex: bool) -> Vec<f64> {
+    let len = if is_complex { estimate.len() / 2 } else { estimate.len() };
+    let weight =
+        |index: usize| estimate[index % len..].iter().step_by(len).map(|x| x * x).sum::<f64>();
+    let mut reference: Vec<f64> =
+        (0..estimate.len()).map(|index| estimate[index] * weight(index)).collect();
     if is_complex {
-        let (real, imaginary) = estimate.split_at_mut(scratch.len() / 2);
+        let (real, imaginary) = reference.split_at_mut(len);
         let doubled =
             (2.0 * dot(real, imaginary)).atan2(dot(real, real) - dot(imaginary, imaginary));
         let (sine, cosine) = (0.5 * doubled).sin_cos();
@@ -108,7 +125,7 @@ fn reference(measurements: &Measurements<f64>, is_complex: bool) -> Result<Vec<f
             (*x, *y) = (cosine * *x + sine * *y, cosine * *y - sine * *x);
         }
     }
-    Ok(estimate)
+    reference
 }
 
 /// The steps after which plain ULA reaches an infinite potential, if it soon does.

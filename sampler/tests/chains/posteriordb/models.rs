@@ -7,12 +7,8 @@ use std::path::Path;
 use serde_json::Value;
 use sgtula_sampler::{Interval, Potential};
 
-pub const FILES: [&str; 4] = [
-    "arK-arK",
-    "eight_schools-eight_schools_noncentered",
-    "kidiq-kidscore_momiq",
-    "sblrc-blr",
-];
+pub const FILES: [&str; 4] =
+    ["arK-arK", "eight_schools-eight_schools_noncentered", "kidiq-kidscore_momiq", "sblrc-blr"];
 
 /// The last coordinate is a positive scale.
 #[derive(Clone)]
@@ -54,11 +50,17 @@ pub fn load(directory: &Path, file: &str) -> (Posterior, Vec<[f64; 2]>) {
             .flat_map(|names: Vec<String>| names)
             .collect()
     };
-    let regression = |predictors, responses, prior_sd| Likelihood::Regression { predictors, responses, prior_sd };
+    let regression = |predictors, responses, prior_sd| Likelihood::Regression {
+        predictors,
+        responses,
+        prior_sd,
+    };
     let (likelihood, scale_prior, names) = match FILES.iter().position(|&name| name == file) {
         Some(0) => {
             let (series, lags) = (data("y"), data("K")[0] as usize);
-            let rows = series.windows(lags + 1).flat_map(|window| [1.0].iter().chain(window.iter().rev().skip(1)));
+            let rows = series
+                .windows(lags + 1)
+                .flat_map(|window| [1.0].iter().chain(window.iter().rev().skip(1)));
             let likelihood = regression(rows.copied().collect(), series[lags..].to_vec(), 10.0);
             (likelihood, ScalePrior::HalfCauchy(2.5), names(&["alpha"], "beta", lags, &["sigma"]))
         }
@@ -71,10 +73,15 @@ pub fn load(directory: &Path, file: &str) -> (Posterior, Vec<[f64; 2]>) {
             let likelihood = regression(rows, data("kid_score"), f64::INFINITY);
             (likelihood, ScalePrior::HalfCauchy(2.5), names(&[], "beta", 2, &["sigma"]))
         }
-        _ => (regression(data("X"), data("y"), 10.0), ScalePrior::HalfNormal(10.0), names(&[], "beta", 5, &["sigma"])),
+        _ => (
+            regression(data("X"), data("y"), 10.0),
+            ScalePrior::HalfNormal(10.0),
+            names(&[], "beta", 5, &["sigma"]),
+        ),
     };
     let posterior = Posterior { likelihood, scale_prior, names };
-    let moments = |name: &String| ["mean", "sd"].map(|moment| numbers(&json["reference"][name][moment])[0]);
+    let moments =
+        |name: &String| ["mean", "sd"].map(|moment| numbers(&json["reference"][name][moment])[0]);
     let reference = posterior.names.iter().map(moments).collect();
     (posterior, reference)
 }
@@ -119,7 +126,9 @@ impl Potential for Posterior {
                 let (by_mean, by_offsets) = by_rest.split_last_mut().expect("a mean");
                 value += mean * mean / 50.0;
                 *by_mean = mean / 25.0;
-                for ((h, z), (effect, error)) in by_offsets.iter_mut().zip(offsets).zip(effects.iter().zip(errors)) {
+                for ((h, z), (effect, error)) in
+                    by_offsets.iter_mut().zip(offsets).zip(effects.iter().zip(errors))
+                {
                     let residual = mean + scale * z - effect;
                     let pull = residual / (error * error);
                     value += 0.5 * (z * z + residual * pull);
@@ -138,7 +147,9 @@ impl Potential for Posterior {
 
     fn identify(&self, position: &[f64], quantities: &mut [f64]) {
         quantities.copy_from_slice(position);
-        if let (Likelihood::Schools { .. }, [offsets @ .., mean, scale]) = (&self.likelihood, quantities) {
+        if let (Likelihood::Schools { .. }, [offsets @ .., mean, scale]) =
+            (&self.likelihood, quantities)
+        {
             offsets.iter_mut().for_each(|z| *z = *mean + *scale * *z);
         }
     }
