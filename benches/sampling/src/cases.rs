@@ -33,19 +33,27 @@ pub fn held_out(race: &mut Race) -> Outcome {
 
 fn lasso(race: &mut Race, shape: [usize; 2], correlation: f64, seed: u64) -> Outcome {
     let table = SparseRegression::new(shape, 5, correlation, seed);
-    let potential = BayesianLasso::new(Observations::new(&table.predictors, &table.responses)?, 10.0)?;
+    let potential =
+        BayesianLasso::new(Observations::new(&table.predictors, &table.responses)?, 10.0)?;
     race.run(&format!("lasso, {} x {}", shape[0], shape[1]), &potential, Settings::default())
 }
 
 fn logistic(race: &mut Race, shape: [usize; 2], correlation: f64, seed: u64) -> Outcome {
     let table = SparseRegression::classes(shape, 5, correlation, seed);
-    let potential = LogisticRegression::new(Observations::new(&table.predictors, &table.responses)?)?.sparse(5.0)?;
-    race.run(&format!("sparse logistic, {} x {}", shape[0], shape[1]), &potential, Settings::default())
+    let potential =
+        LogisticRegression::new(Observations::new(&table.predictors, &table.responses)?)?
+            .sparse(5.0)?;
+    race.run(
+        &format!("sparse logistic, {} x {}", shape[0], shape[1]),
+        &potential,
+        Settings::default(),
+    )
 }
 
 fn phase_retrieval(race: &mut Race, len: usize, seed: u64) -> Outcome {
     let signal = SparseSignal::new(len, len / 8, 8 * len, seed);
-    let measurements = Measurements::new(&signal.real, Some(&signal.imaginary), &signal.magnitudes)?;
+    let measurements =
+        Measurements::new(&signal.real, Some(&signal.imaginary), &signal.magnitudes)?;
     let [mut reference, mut scratch] = [(); 2].map(|()| vec![0.0; 2 * len]);
     measurements.spectral_estimate(&mut reference, &mut scratch)?;
     let potential = Penalised::new(PhaseRetrieval::new(measurements, &reference)?, L1::new(0.02)?);
@@ -57,7 +65,8 @@ fn deblurring(race: &mut Race, side: usize, seed: u64) -> Outcome {
     let (blur, noise) = (1.0, 0.05);
     let image = BlurredImage::new(side, blur, noise, seed)?;
     let operator = GaussianBlur::new([side; 2], blur)?;
-    let potential = Deblurring::new(operator, [side; 2], &image.observed, noise, 10.0, image.observed.clone())?;
+    let potential =
+        Deblurring::new(operator, [side; 2], &image.observed, noise, 10.0, image.observed.clone())?;
     let settings = Settings { start: Start::around(image.observed.clone()), ..Settings::default() };
     race.run(&format!("TV deblurring, {side} x {side}"), &potential, settings)
 }

@@ -28,8 +28,10 @@ struct Arguments {
     /// Each figure is the geometric mean over this many seeds.
     #[arg(long, default_value_t = 5)]
     seeds: u64,
-    #[arg(long)]
-    solo: bool,
+    /// Above this dimension, nuts-rs's low-rank adaptation is left out and shown as NaN. It takes
+    /// minutes there.
+    #[arg(long, default_value_t = 150)]
+    low_rank_up_to: usize,
 }
 
 /// The worst quantity's figures, and what they cost.
@@ -44,7 +46,9 @@ struct Run {
 
 impl Run {
     fn new(statistics: &[Statistics], seconds: f64, evaluations: u64) -> Self {
-        let least = |figure: fn(&Statistics) -> f64| statistics.iter().map(figure).fold(f64::INFINITY, f64::min);
+        let least = |figure: fn(&Statistics) -> f64| {
+            statistics.iter().map(figure).fold(f64::INFINITY, f64::min)
+        };
         Self {
             bulk: least(|quantity| quantity.ess_bulk),
             tail: least(|quantity| quantity.ess_tail),
@@ -66,38 +70,43 @@ struct Race {
 }
 
 impl Race {
-    fn run(&mut self, name: &str, potential: &impl Sampleable, settings: Settings) -> Result<(), Box<dyn Error>> {
+    fn run(
+        &mut self,
+        name: &str,
+        potential: &impl Sampleable,
+        settings: Settings,
+    ) -> Result<(), Box<dyn Error>> {
         if !name.contains(&self.arguments.only) {
             return Ok(());
         }
-        let (mut ours, mut diagnosed, mut diagonal, mut low_rank) = (vec![], vec![], vec![], vec![]);
-        let mut sums = vec![];
+        let (mut ours, mut diagnosed, mut diagonal, mut low_rank) =
+            (vec![], vec![], vec![], vec![]);
         for seed in 0..self.arguments.seeds {
-            let mut settings = Settings { seed, threads: Some(1), ..settings.clone() };
-            if std::env::var("K_DIAG").is_ok() { settings.preconditioner = sgtula_sampler::Preconditioner::Diagonal; }
+            let settings = Settings { seed, threads: Some(1), ..settings.clone() };
             let began = Instant::now();
             let summary = Sampler::new(potential, settings.clone())?.run()?;
             let time = began.elapsed();
-            for (runs, time) in [(&mut ours, time - summary.diagnostics_time), (&mut diagnosed, time)] {
+            for (runs, time) in
+                [(&mut ours, time - summary.diagnostics_time), (&mut diagnosed, time)]
+            {
                 runs.push(Run::new(&summary.statistics, time.as_secs_f64(), summary.evaluations));
             }
-            sums.push(summary);
-            if self.arguments.solo { continue; }
             diagonal.push(nuts::run(potential, &settings, DiagNutsSettings::default()));
-            low_rank.push(nuts::run(potential, &settings, LowRankNutsSettings::default()));
+            if potential.dimension() <= self.arguments.low_rank_up_to {
+                low_rank.push(nuts::run(potential, &settings, LowRankNutsSettings::default()));
+            }
         }
         let bulk = |runs: &[Run]| geometric_mean(runs, |run| run.bulk / run.seconds);
         let tail = |runs: &[Run]| geometric_mean(runs, |run| run.tail / run.seconds);
-        let per_evaluation = |runs: &[Run]| geometric_mean(runs, |run| 1e3 * run.bulk / run.evaluations);
+        let per_evaluation =
+            |runs: &[Run]| geometric_mean(runs, |run| 1e3 * run.bulk / run.evaluations);
         let r_hat = |runs: &[Run]| runs.iter().map(|run| run.r_hat).fold(0.0, f64::max);
-        if self.arguments.solo {
-            let t = geometric_mean(&ours, |run| 1e3 * run.tail / run.evaluations);
-            println!("{name:32.32} {:8.0}/s bulk {:6.1} tail {t:6.1} ess {:5.0} rhat {:.3} thin {:5.1} warm {:6.0} att {:.2} eps {:.3} acc {:.2} rank {} ns {:.0}", bulk(&ours), per_evaluation(&ours), geometric_mean(&ours, |r| r.bulk), r_hat(&ours), geometric_mean(&sums, |s| s.thin as f64), geometric_mean(&sums, |s| s.warmup as f64), geometric_mean(&sums, |s| s.attempts as f64), geometric_mean(&sums, |s| (2.0*s.step_size).sqrt()), geometric_mean(&sums, |s| s.acceptance), sums[0].rank, geometric_mean(&ours, |r| 1e9 * r.seconds / r.evaluations));
-            self.ratios.push([bulk(&ours), per_evaluation(&ours), t]);
-            return Ok(());
-        }
-        let peer = if bulk(&diagonal) > bulk(&low_rank) { &diagonal } else { &low_rank };
-        let ratios = [bulk(&ours) / bulk(peer), bulk(&diagnosed) / bulk(peer), tail(&ours) / tail(&diagonal).max(tail(&low_rank))];
+        let peer = if bulk(&low_rank) > bulk(&diagonal) { &low_rank } else { &diagonal };
+        let ratios = [
+            bulk(&ours) / bulk(peer),
+            bulk(&diagnosed) / bulk(peer),
+            tail(&ours) / tail(&diagonal).max(tail(&low_rank)),
+        ];
         println!(
             "| {name} | {:.0} | {:.0} | {:.0} | {:.2} | {:.2} | {:.2} | {:.1}, {:.1} | {:.3}, {:.3} |",
             bulk(&ours),
@@ -130,7 +139,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     }
     if race.arguments.held_out { cases::held_out(&mut race) } else { cases::tuned_on(&mut race) }?;
-    let [bulk, diagnosed, tail] = [0, 1, 2].map(|column| geometric_mean(&race.ratios, |ratios| ratios[column]));
+    let [bulk, diagnosed, tail] =
+        [0, 1, 2].map(|column| geometric_mean(&race.ratios, |ratios| ratios[column]));
     println!("| Geometric mean | | | | {bulk:.2} | {diagnosed:.2} | {tail:.2} | | |");
     Ok(())
 }

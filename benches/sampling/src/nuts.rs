@@ -75,13 +75,18 @@ impl<P: Sampleable> CpuLogpFunc for Density<P> {
                 value
             },
         );
-        for (&(coordinate, _), [slope, log_jacobian_slope]) in self.bounded.iter().zip(&self.slopes) {
+        for (&(coordinate, _), [slope, log_jacobian_slope]) in self.bounded.iter().zip(&self.slopes)
+        {
             gradient[coordinate] = gradient[coordinate] * slope + log_jacobian_slope;
         }
         Ok(log_jacobian - beta * value.map_err(|_| Failed)?)
     }
 
-    fn expand_vector<R: nuts_rs::rand::Rng + ?Sized>(&mut self, _: &mut R, free: &[f64]) -> Result<Vec<f64>, CpuMathError> {
+    fn expand_vector<R: nuts_rs::rand::Rng + ?Sized>(
+        &mut self,
+        _: &mut R,
+        free: &[f64],
+    ) -> Result<Vec<f64>, CpuMathError> {
         Ok(free.to_vec())
     }
 }
@@ -106,8 +111,12 @@ pub fn run(potential: &impl Sampleable, ours: &Settings, settings: impl nuts_rs:
             let around = ours.start.around.as_ref();
             around.map_or(0.0, |around| potential.support(coordinate).free(around[coordinate]))
         };
-        let start: Vec<f64> = (0..dimension).map(|i| middle(i) + ours.start.spread * random.random_range(-1.0..1.0)).collect();
-        let mut chain = settings.new_chain(index as u64, CpuMath::new(density.clone()), &mut random).expect("settings");
+        let start: Vec<f64> = (0..dimension)
+            .map(|i| middle(i) + ours.start.spread * random.random_range(-1.0..1.0))
+            .collect();
+        let mut chain = settings
+            .new_chain(index as u64, CpuMath::new(density.clone()), &mut random)
+            .expect("settings");
         chain.set_position(&start).expect("a start");
         let warmup = settings.hint_num_tune();
         for count in 0..warmup + draws {

@@ -2,7 +2,9 @@
 
 use core::fmt;
 
-use super::{check_buffers, check_finite, check_not_negative, check_positive, sign};
+use super::{
+    check_buffers, check_finite, check_not_negative, check_positive, rows, rows_mut, sign,
+};
 use crate::linear::{dot, sum_of};
 use crate::{Error, Potential, Real};
 
@@ -81,9 +83,9 @@ impl<T: Real, O: Operator<T>, B: AsMut<[T]>> Potential<T> for Deblurring<'_, T, 
         let misfit = dot(residual, residual) / self.precision;
         self.operator.adjoint(residual, subgradient)?;
 
-        let width = self.width.max(1);
+        let width = self.width;
         let mut variation = add_variation(position, width, self.strength, subgradient);
-        for (row, subgradient) in position.chunks(width).zip(subgradient.chunks_mut(width)) {
+        for (row, subgradient) in rows(position, width).zip(rows_mut(subgradient, width)) {
             variation = variation + add_variation(row, 1, self.strength, subgradient);
         }
         Ok(T::from_f32(0.5) * misfit + self.strength * variation)

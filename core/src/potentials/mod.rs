@@ -15,7 +15,29 @@ pub use phase_retrieval::{Measurements, PhaseRetrieval};
 pub use regression::{BayesianLasso, LogisticRegression, Observations};
 pub use wells::{DoubleWell, GinzburgLandau};
 
+use core::{iter, mem};
+
 use crate::{Error, Real};
+
+/// `chunks`, without the division that zipping them costs, and that could panic.
+#[inline(always)]
+fn rows<T>(mut values: &[T], len: usize) -> impl Iterator<Item = &[T]> {
+    iter::from_fn(move || {
+        let row;
+        (row, values) = values.split_at_checked(len).unwrap_or((values, &[]));
+        (!row.is_empty()).then_some(row)
+    })
+}
+
+/// The same, for whole rows that are written.
+#[inline(always)]
+fn rows_mut<T>(mut values: &mut [T], len: usize) -> impl Iterator<Item = &mut [T]> {
+    iter::from_fn(move || {
+        let row;
+        (row, values) = mem::take(&mut values).split_at_mut_checked(len)?;
+        Some(row)
+    })
+}
 
 #[inline(always)]
 fn check_buffers<T>(dimension: usize, position: &[T], subgradient: &[T]) -> Result<(), Error> {

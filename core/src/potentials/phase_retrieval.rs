@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::{check_buffers, check_finite};
+use super::{check_buffers, check_finite, rows};
 use crate::linear::{add_scaled, dot, sum_of};
 use crate::{Error, Potential, Real};
 
@@ -122,10 +122,10 @@ impl<'a, T: Real> Measurements<'a, T> {
     #[inline(always)]
     fn weighted_sum(&self, signal: &[T], sum: &mut [T], mut weight: impl FnMut(T, T) -> T) {
         sum.fill(T::ZERO);
-        let len = self.signal_len.max(1);
+        let len = self.signal_len;
         let (real_sum, imaginary_sum) = sum.split_at_mut_checked(len).unwrap_or_default();
-        let mut imaginary_rows = self.imaginary.chunks_exact(len);
-        for (p, &magnitude) in self.real.chunks_exact(len).zip(self.magnitudes) {
+        let mut imaginary_rows = rows(self.imaginary, len);
+        for (p, &magnitude) in rows(self.real, len).zip(self.magnitudes) {
             let q = imaginary_rows.next().unwrap_or_default();
             let (real, imaginary) = inner_product((p, q), self.parts(signal));
             let weight = weight(real * real + imaginary * imaginary, magnitude * magnitude);

@@ -3,7 +3,7 @@
 
 use core::fmt;
 
-use super::{L1, Penalised, check_buffers, check_finite, check_positive, sign};
+use super::{L1, Penalised, check_buffers, check_finite, check_positive, rows, sign};
 use crate::linear::{add_scaled, dot, sum_of};
 use crate::{Error, Interval, Potential, Real};
 
@@ -40,19 +40,19 @@ impl<'a, T: Real> Observations<'a, T> {
         let (by_intercept, by_coefficients) =
             subgradient.get_mut(..=self.columns)?.split_last_mut()?;
         by_coefficients.fill(T::ZERO);
-        let (columns, mut total) = (self.columns.max(1), T::ZERO);
+        let (columns, mut total) = (self.columns, T::ZERO);
         // A few rows at a time, so that one row's products need not wait for another's loss.
         const ROWS: usize = 16;
-        let blocks = self.predictors.chunks(columns.saturating_mul(ROWS).max(1));
+        let blocks = rows(self.predictors, columns.saturating_mul(ROWS));
         for (block, responses) in blocks.zip(self.responses.chunks(ROWS)) {
             let mut slopes = [T::ZERO; ROWS];
-            for (slope, row) in slopes.iter_mut().zip(block.chunks_exact(columns)) {
+            for (slope, row) in slopes.iter_mut().zip(rows(block, columns)) {
                 *slope = intercept + dot(row, coefficients);
             }
             for (slope, &response) in slopes.iter_mut().zip(responses) {
                 *slope = loss_slope(*slope, response);
             }
-            for (&slope, row) in slopes.iter().zip(block.chunks_exact(columns)) {
+            for (&slope, row) in slopes.iter().zip(rows(block, columns)) {
                 add_scaled(by_coefficients, slope, row);
                 total = total + slope;
             }

@@ -1,6 +1,6 @@
 //! Quartic wells: the usual examples on which untamed ULA blows up.
 
-use super::{check_buffers, check_finite, check_not_negative, check_positive};
+use super::{check_buffers, check_finite, check_not_negative, check_positive, rows, rows_mut};
 use crate::linear::{dot, sum_of};
 use crate::{Error, Potential, Real};
 
@@ -84,8 +84,8 @@ impl<T: Real> Potential<T> for GinzburgLandau<T> {
         }
         let mut stride = 1;
         for &side in self.shape.iter().rev().filter(|&&side| side > 1) {
-            let len = (stride * side).max(1);
-            for (block, subgradient) in position.chunks(len).zip(subgradient.chunks_mut(len)) {
+            let len = stride * side;
+            for (block, subgradient) in rows(position, len).zip(rows_mut(subgradient, len)) {
                 self.couple(block, subgradient, stride);
             }
             stride = len;

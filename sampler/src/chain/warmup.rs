@@ -1,9 +1,9 @@
 //! The plan of warm-up, window by window.
 //!
-//! After the *approach*, *shaping* windows run Metropolis, whatever the method, and each ends with a new whitening. They
-//! stay short while the potential is still falling, and then double until one is long enough for
-//! the chain to mix in. *Tuning* windows run the chosen method under the last whitening, and settle
-//! its step size and thinning.
+//! After the *approach*, *shaping* windows run Metropolis, whatever the method, and each ends with a
+//! new whitening. They stay short while the potential is still falling, and then double until one is
+//! long enough for the chain to mix in. *Tuning* windows run the chosen method under the last
+//! whitening, and settle its step size and thinning.
 
 use serde::{Deserialize, Serialize};
 use sgtula_core::{Metropolis, StepAdaptation};
@@ -102,7 +102,7 @@ impl Tuning {
                 let (motion, points) = match settings.method.unadjusted() {
                     Some(scheme) => (
                         Motion::Unadjusted(scheme, self.step_size, bias::BiasTerms::new(dimension)),
-                        192,
+                        256,
                     ),
                     None if settings.step_size.is_some() => (Motion::Fixed(self.metropolis()), 96),
                     None => (adapting()?, 48),
@@ -131,23 +131,7 @@ impl Tuning {
             Stage::Shaping { steps, repeats } => {
                 self.close_shaping(window, mover, settings, steps, repeats)?
             }
-            Stage::Tuning { rounds } => {
-                let has_mixed = self.mixing_time <= 2.5 * window.stride as f64
-                    || window.stride >= settings.max_stride();
-                let is_settled = match &window.motion {
-                    Motion::Unadjusted(.., terms)
-                        if settings.step_size.is_none() && rounds < MAX_BIAS_ROUNDS =>
-                    {
-                        self.tune_bias(terms, &window)
-                    }
-                    _ => true,
-                };
-                self.stage = if has_mixed && is_settled && mover.steps >= settings.min_warmup {
-                    Stage::Done
-                } else {
-                    Stage::Tuning { rounds: rounds.saturating_add(1) }
-                };
-            }
+            Stage::Tuning { rounds } => self.close_tuning(&window, mover.steps, settings, rounds),
             Stage::Approaching { .. } | Stage::Done => {}
         }
         Ok(())
@@ -186,6 +170,31 @@ impl Tuning {
         }
     }
 
+    fn close_tuning(&mut self, window: &Window, steps: u64, settings: &Settings, rounds: u32) {
+        let has_mixed = self.mixing_time <= 2.5 * window.stride as f64
+            || window.stride >= settings.max_stride();
+        let is_settled = match &window.motion {
+            Motion::Unadjusted(.., terms)
+                if settings.step_size.is_none() && rounds < MAX_BIAS_ROUNDS =>
+            {
+                self.tune_bias(terms, window)
+            }
+            Motion::Adapting(..)
+                if !has_mixed && self.mixing_time > 8.0 && steps < 128 * settings.max_stride() =>
+            {
+                // Shaping ended on a window that only seemed to mix.
+                self.stage = Stage::Shaping { steps, repeats: MAX_REPEATS };
+                return;
+            }
+            _ => true,
+        };
+        self.stage = if has_mixed && is_settled && steps >= settings.min_warmup {
+            Stage::Done
+        } else {
+            Stage::Tuning { rounds: rounds.saturating_add(1) }
+        };
+    }
+
     fn begin_tuning(&mut self, settings: &Settings) {
         self.stage = Stage::Tuning { rounds: 0 };
         if settings.method.unadjusted().is_some() {
@@ -211,13 +220,15 @@ impl Tuning {
     fn tune_bias(&mut self, terms: &bias::BiasTerms, window: &Window) -> bool {
         let effective_draws =
             window.points as f64 * (0.6 * window.stride as f64 / self.mixing_time).min(1.0);
-        let ratio = BIAS / bias::measure(&[terms], effective_draws, 0.5);
-        // Taming's bias goes as √λ and Euler's as λ, so the power lies between 2 and 1.
-        let step_size =
-            (self.step_size * ratio.powf(1.5).clamp(0.05, 2.0)).clamp(1e-12, 4.0 * BIAS);
+        let ratio = BIAS / bias::measure(&[terms], effective_draws, 0.4);
+        let is_near = (0.7..=1.4).contains(&ratio);
+        // Taming's bias goes as √λ and Euler's as λ, so the power lies between 2 and 1. Near the
+        // goal, much of the error is noise.
+        let factor = ratio.powf(if is_near { 0.7 } else { 1.5 }).clamp(0.05, 2.0);
+        let step_size = (self.step_size * factor).clamp(1e-12, 4.0 * BIAS);
         self.mixing_time *= self.step_size / step_size;
         self.step_size = step_size;
-        (0.75..=1.33).contains(&ratio)
+        is_near
     }
 }
 

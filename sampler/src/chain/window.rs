@@ -76,31 +76,34 @@ impl Window {
             self.accepted += u64::from(verdict == Verdict::Accepted);
             self.excluded += u64::from(verdict == Verdict::Excluded);
             self.steps += 1;
+            // More often than the rest, since the tails count for much, and are soon left.
+            if let Motion::Unadjusted(scheme, step_size, terms) = &mut self.motion
+                && self.steps.is_multiple_of(self.stride.div_ceil(8).max(4))
+            {
+                terms.add(&mover.walker.current.point, Some((*scheme, *step_size)))?;
+            }
             if self.steps.is_multiple_of(self.stride) {
                 mover.vectorised(
                     #[inline(always)]
                     |mover| self.record(mover),
-                )?;
+                );
             }
         }
         Ok(true)
     }
 
     #[inline(always)]
-    fn record(&mut self, mover: &mut Mover) -> Result<(), sgtula_core::Error> {
+    fn record(&mut self, mover: &mut Mover) {
         let (target, point) = (&mut mover.target, &mover.walker.current.point);
         if let Some(evidence) = &mut self.evidence {
             let (position, gradient) = target.unwhiten(&point.position, &point.subgradient);
             evidence.add(position, gradient);
         }
-        if let Motion::Unadjusted(scheme, step_size, terms) = &mut self.motion {
-            terms.add(point, Some((*scheme, *step_size)))?;
-        }
+
         if target.model.oracle == Oracle::Exact {
             self.values.add(&[point.value]);
         }
         self.quantities.add(target.identify(&point.position));
-        Ok(())
     }
 
     /// The steps after which the slowest quantity is down to [`DRAW_CORRELATION`].

@@ -7,11 +7,15 @@
 
 use core::hint::black_box as unknown;
 
+use sgtula_core::potentials::{
+    BayesianLasso, Deblurring, DoubleWell, GinzburgLandau, LogisticRegression, Measurements,
+    Observations, Operator, Penalised, PhaseRetrieval, Scad, check_subgradient,
+};
 use sgtula_core::storage::{Bf16, BlockScale, F16, HalfFormat};
 use sgtula_core::{
-    AdamW, Beta1Schedule, BoostedMap, CounterNoise, Decay, Error, Fold, Langevin, Real,
-    Regulariser, RngNoise, Scheme, SquaredNorm, StepKey, StepSizeSchedule, TamedMap, TheoPouLa,
-    ThresholdSchedule,
+    AdamW, Beta1Schedule, BoostedMap, CounterNoise, Decay, Error, Fold, Langevin, Metropolis,
+    Moments, Potential, Real, Regulariser, RngNoise, Scheme, SquaredNorm, StepAdaptation,
+    StepError, StepKey, StepSizeSchedule, TamedMap, TheoPouLa, ThresholdSchedule, Walker,
 };
 
 fn steps<T: Real>() -> Result<(), Error> {
@@ -31,6 +35,60 @@ fn steps<T: Real>() -> Result<(), Error> {
     let norm = SquaredNorm::of(w) + SquaredNorm::from_array(unknown([0.0; 3]))?;
     unknown(regulariser.value(&norm));
     regulariser.add_gradient(&norm, w, g)
+}
+
+fn chain<T: Real>(mut potential: impl Potential<T, Error = Error>) -> Result<(), StepError<Error>> {
+    let mut buffers = [[T::ZERO; 8]; 11];
+    let [position, means, squares, rest @ ..] =
+        buffers.each_mut().map(|buffer| unknown(&mut buffer[..]));
+    unknown(check_subgradient(&mut potential, position, means, squares)?.passed());
+    potential.identify(position, means);
+    let support = potential.support(unknown(0));
+    support.check()?;
+    unknown(support.free(support.constrain(unknown(T::ONE)).value));
+
+    let mut noise = unknown(RngNoise::seeded(0, 0));
+    let mut walker = Walker::start(&mut potential, position, rest, &mut noise)?;
+    let mut adaptation = StepAdaptation::new(unknown(T::ONE), unknown(T::ONE))?;
+    let kernel = unknown(Metropolis::new(adaptation.step_size())).kernel()?;
+    adaptation.update(kernel.step(&mut walker, &mut potential, &mut noise)?.acceptance);
+    let mut moments = Moments::new(means, squares)?;
+    moments.add(walker.current.point.position)?;
+    moments.merge(&unknown(Moments::new([T::ZERO; 8], [T::ZERO; 8])?))?;
+    unknown((adaptation.result(), moments.variances().last()));
+    Ok(())
+}
+
+struct Unknown;
+
+impl<T> Operator<T> for Unknown {
+    type Error = Error;
+
+    fn forward(&mut self, image: &[T], measured: &mut [T]) -> Result<(), Error> {
+        unknown((image, measured));
+        Ok(())
+    }
+
+    fn adjoint(&mut self, measured: &[T], image: &mut [T]) -> Result<(), Error> {
+        self.forward(measured, image)
+    }
+}
+
+fn potentials<T: Real>() -> Result<(), StepError<Error>> {
+    let ([data, mut first, mut second], number, size) = unknown(([[T::ONE; 8]; 3], T::ONE, 2));
+    let [rows, column] = unknown([&data[..]; 2]);
+    let (first, second) = unknown((&mut first[..], &mut second[..]));
+    let measurements = Measurements::new(rows, unknown(Some(rows)), column)?;
+    measurements.spectral_estimate(first, second)?;
+    unknown((measurements.relative_error(first, second)?, measurements.misfit(first, second)?));
+    let scad = Scad::new(number, number, unknown(number))?;
+    chain(unknown(Penalised::new(PhaseRetrieval::new(measurements, first)?, scad).on_moduli()))?;
+    let observations = Observations::new(rows, column)?;
+    chain(unknown(BayesianLasso::new(observations, number)?))?;
+    chain(unknown(LogisticRegression::new(observations)?.sparse(number)?))?;
+    chain::<T>(DoubleWell { dimension: size })?;
+    chain(unknown(GinzburgLandau::new(unknown([size; 3]), number, number, number)?))?;
+    chain(unknown(Deblurring::new(Unknown, unknown([size; 2]), rows, number, number, second)?))
 }
 
 fn schedules() -> Result<(), Error> {
@@ -54,6 +112,7 @@ extern "C" fn _start() -> ! {
     loop {
         storage();
         let _ = unknown((steps::<f32>(), steps::<f64>(), schedules()));
+        let _ = unknown((potentials::<f32>(), potentials::<f64>()));
     }
 }
 
