@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use common::{assert_refused, command, json};
+use common::{assert_refused, command, json, last_line};
 use npyz::num_complex::Complex64;
 use serde_json::Value;
 use sgtula_sampler::synthetic::{SparseRegression, SparseSignal};
@@ -67,9 +67,7 @@ fn recovers_a_sparse_signal_from_where_ula_blows_up() {
             && String::from_utf8_lossy(&output.stderr)
                 .contains("ULA with step size 0.01 overflows")
     );
-    let result: Value =
-        serde_json::from_str(str::from_utf8(&output.stdout).unwrap().lines().last().unwrap())
-            .unwrap();
+    let result = last_line(&output.stdout);
     assert!(result["converged"] == true && result["relative_error"].as_f64().unwrap() < 0.02);
 }
 
@@ -225,6 +223,33 @@ fn results_are_never_overwritten_and_a_run_extends() {
     json(&mut sample(&directory, "logistic --out run --resume --draws 1200 --json"));
     let (shape, longer) = draws();
     assert!(shape == [4, 1200, 21] && longer.starts_with(&first[..21_000]));
+}
+
+#[test]
+fn runs_stored_in_format_1_open_whole() {
+    for keep in ["draws", "summaries"] {
+        let directory = tempfile::tempdir().unwrap();
+        let chains = directory.path().join("run/chains");
+        fs::create_dir_all(&chains).unwrap();
+        for file in fs::read_dir(
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors/chains-1").join(keep),
+        )
+        .unwrap()
+        .map(Result::unwrap)
+        {
+            fs::copy(file.path(), chains.join(file.file_name())).unwrap();
+        }
+        let arguments = format!(
+            "double-well --dimension 2 --chains 2 --keep {keep} --out run --resume --json --draws"
+        );
+        let stored = sample(&directory, &format!("{arguments} 20")).output().unwrap();
+        let means = figures(&last_line(&stored.stdout), "mean");
+        assert!(
+            (means[0] - 0.532746686544605).abs() < 1e-14
+                && (means[1] - 0.045388600513789).abs() < 1e-14
+        );
+        assert_eq!(json(&mut sample(&directory, &format!("{arguments} 3000")))["converged"], true);
+    }
 }
 
 #[cfg(unix)]

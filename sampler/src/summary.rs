@@ -1,7 +1,8 @@
 //! What a run found, and whether to believe it.
 
 use std::fmt;
-use std::time::Duration;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -36,6 +37,8 @@ pub enum Problem {
     FewEffectiveDraws { quantity: String, ess: f64 },
     /// An unadjusted method's step size is too large.
     Biased { bias: f64 },
+    /// For a caller to add, from its own check of the model against the data.
+    Model(String),
 }
 
 impl fmt::Display for Problem {
@@ -62,6 +65,7 @@ impl fmt::Display for Problem {
                 "{quantity} has {ess:.0} effective draws, and needs {MIN_ESS}. Take more draws, or \
                  thin more."
             ),
+            Self::Model(text) => f.write_str(text),
             Self::Biased { bias } => write!(
                 f,
                 "The draws are biased: the bias measure is {:.1}%, and should be at most {}%. Lower \
@@ -73,12 +77,17 @@ impl fmt::Display for Problem {
     }
 }
 
+impl Serialize for Problem {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
 /// The result of a run.
 #[derive(Clone, Debug, Serialize)]
 #[must_use = "a run may not have converged: see `problems`"]
 pub struct Summary {
     /// Empty if the run has converged, as far as can be told.
-    #[serde(skip)]
     pub problems: Vec<Problem>,
     /// For each quantity. If only summaries were kept, the ESS and MCSE are by batch means, R-hat
     /// is not rank-normalised, and quantiles, tail ESS and the sd's MCSE are NaN.
@@ -123,7 +132,7 @@ impl Summary {
         settings: &Settings,
         attempt: Attempt,
     ) -> Result<Self, Error> {
-        let began = std::time::Instant::now();
+        let began = Instant::now();
         let statistics = match draws {
             Some(draws) => analyse(&draws, threads_or_cores(settings.threads))?,
             None => {
@@ -221,7 +230,7 @@ fn analyse(draws: &Draws, threads: usize) -> Result<Vec<Statistics>, Error> {
         .step_by(share)
         .map(|start| (start..quantities.min(start + share), Vec::new()))
         .collect();
-    let analyse_share = |(share, statistics): &mut (std::ops::Range<usize>, Vec<Statistics>), _| {
+    let analyse_share = |(share, statistics): &mut (Range<usize>, Vec<Statistics>), _| {
         let mut analyser = Analyser::new(chains, len);
         for start in share.clone().step_by(block) {
             let columns = draws.columns(start..share.end.min(start + block))?;

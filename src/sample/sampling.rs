@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use sgtula_sampler::{Error, Progress, Sampler, Summary};
+use sgtula_sampler::{Error, Problem, Progress, Sampler, Summary};
 
 use super::files::{COLUMNS, Files, figures};
 use super::view::View;
@@ -19,8 +19,7 @@ const TRACES: usize = 8;
 #[derive(Serialize)]
 struct Results {
     converged: bool,
-    /// The summary's, and the model's own.
-    problems: Vec<String>,
+
     relative_error: Option<f64>,
     seconds: f64,
     names: Vec<String>,
@@ -35,7 +34,7 @@ pub fn run(
     json: bool,
 ) -> Result<Outcome> {
     let began = Instant::now();
-    let summary = match watched(&mut sampler, task)? {
+    let mut summary = match watched(&mut sampler, task)? {
         Err(Error::Cancelled) => {
             let advice = if files.is_some() { "; add --resume to go on" } else { "" };
             let _ = writeln!(io::stderr(), "stopped{advice}");
@@ -48,11 +47,10 @@ pub fn run(
     let means: Vec<f64> = summary.statistics.iter().map(|quantity| quantity.mean).collect();
     let relative_error = task.view.relative_error(&means)?;
     let mut facts = text::facts(&summary, &task.settings, seconds);
-    let mut problems: Vec<String> = summary.problems.iter().map(ToString::to_string).collect();
-    problems.extend(task.view.assess(&means, &mut facts)?);
+    summary.problems.extend(task.view.assess(&means, &mut facts)?.map(Problem::Model));
 
-    let converged = problems.is_empty();
-    let results = Results { converged, problems, relative_error, seconds, names, summary };
+    let converged = summary.converged();
+    let results = Results { converged, relative_error, seconds, names, summary };
 
     // Neither a closed stdout nor a full disk keeps the results from the other.
     let written = files.map(|files| write(files, &sampler, &results, task, &facts));
@@ -78,7 +76,7 @@ fn watched(sampler: &mut Sampler, task: &Task) -> Result<Result<Summary, Error>>
 fn print(results: &Results, title: &str, facts: &text::Facts, json: bool) -> io::Result<()> {
     let Results { summary, names, .. } = results;
     let mut out = io::BufWriter::new(io::stdout().lock());
-    text::print_heading(&mut out, &results.problems, title)?;
+    text::print_heading(&mut out, &summary.problems, title)?;
     let shown = text::notable(&summary.statistics, PRINTED_ROWS);
     text::print(
         &mut out,
@@ -119,7 +117,7 @@ fn write(
     }
     let report = SamplingReport {
         title: &task.title,
-        problems: &results.problems,
+        problems: &results.summary.problems.iter().map(ToString::to_string).collect::<Vec<_>>(),
         facts,
         table: &text::table(statistics, names, &text::notable(statistics, REPORTED_ROWS)),
         traces: &traces,

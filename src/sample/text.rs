@@ -1,5 +1,7 @@
 //! A run's results in words and tables, for the terminal and the report alike.
 
+use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use sgtula_sampler::diagnostics::Statistics;
@@ -17,7 +19,7 @@ pub fn notable(statistics: &[Statistics], most: usize) -> Vec<usize> {
         indices
     };
     let worst = [ranked(|quantity| quantity.r_hat)[0], ranked(|quantity| -quantity.ess_bulk)[0]];
-    let mut chosen = std::collections::BTreeSet::from(worst);
+    let mut chosen = BTreeSet::from(worst);
     for index in ranked(|quantity| (quantity.mean / quantity.sd).abs()) {
         if chosen.len() >= most {
             break;
@@ -101,7 +103,11 @@ pub fn facts(summary: &Summary, settings: &Settings, seconds: f64) -> Facts {
 }
 
 /// Reasons to distrust a run come before everything else.
-pub fn print_heading(out: &mut impl Write, problems: &[String], title: &str) -> io::Result<()> {
+pub fn print_heading(
+    out: &mut impl Write,
+    problems: &[impl Display],
+    title: &str,
+) -> io::Result<()> {
     if !problems.is_empty() {
         writeln!(out, "NOT CONVERGED. Do not rely on these results.")?;
         problems.iter().try_for_each(|problem| writeln!(out, "- {problem}"))?;

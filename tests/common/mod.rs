@@ -13,7 +13,11 @@ pub fn command(arguments: &str) -> Command {
 pub fn json(command: &mut Command) -> Value {
     let Output { status, stdout, stderr } = command.output().unwrap();
     assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
-    serde_json::from_str(str::from_utf8(&stdout).unwrap().lines().last().unwrap()).unwrap()
+    last_line(&stdout)
+}
+
+pub fn last_line(stdout: &[u8]) -> Value {
+    serde_json::from_str(str::from_utf8(stdout).unwrap().lines().last().unwrap()).unwrap()
 }
 
 #[track_caller]

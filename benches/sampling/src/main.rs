@@ -30,7 +30,7 @@ struct Arguments {
     seeds: u64,
     /// Above this dimension, nuts-rs's low-rank adaptation is left out and shown as NaN. It takes
     /// minutes there.
-    #[arg(long, default_value_t = 150)]
+    #[arg(long, default_value_t = 128)]
     low_rank_up_to: usize,
 }
 
