@@ -11,6 +11,9 @@ use sgtula_core::{Error, Langevin, Noise, Point, Scheme};
 use crate::checkpoint::StoredMoments;
 use crate::series::{VectorMoments, empty_moments, expected_maximum};
 
+/// Below 1, since those terms lose their correlation sooner than the draws do.
+pub(crate) const UNADJUSTED_CAUTION: f64 = 0.35;
+
 /// The moments of y, of w = h − f, and of what should average `mean(y) · mean(w)`, side by side.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct BiasTerms {

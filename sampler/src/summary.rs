@@ -148,7 +148,8 @@ impl Summary {
             .fold((settings.draws * chains.len() as u64) as f64, f64::min);
         let terms: Vec<_> = chains.iter().map(|chain| &chain.tally.bias).collect();
         // Metropolis has no bias, and should not seem to by chance.
-        let caution = if settings.method == Method::Metropolis { 2.0 } else { 1.0 };
+        let caution =
+            if settings.method == Method::Metropolis { 2.0 } else { bias::UNADJUSTED_CAUTION };
         let bias = bias::measure(&terms, least_ess, caution);
         let mut problems = judge(&statistics, chains[0].tally.steps, |quantity| {
             chains[0].mover.target.model.potential.name(quantity)

@@ -18,7 +18,7 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Model {
-    /// A sparse signal z from the magnitudes y = |Az| of its measurements [default]
+    /// A sparse signal z from the magnitudes y = |Az| of its measurements (the default)
     ///
     /// The file is A with y as one more column. Give magnitudes, not their squares. If A is real,
     /// so is z. The default penalty for a file is weak: raise it if the signal is sparse.

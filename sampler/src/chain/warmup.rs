@@ -98,11 +98,13 @@ impl Tuning {
                     .then(|| Evidence::new(dimension, settings.preconditioner));
                 Window::new(mover, adapting()?, evidence, points, steps.div_ceil(points))
             }
-            Stage::Tuning { .. } => {
+            Stage::Tuning { rounds } => {
+                // The bias measure is noisy, so after a rough first window they are long.
+                let is_fine = rounds > 0 && settings.step_size.is_none();
                 let (motion, points) = match settings.method.unadjusted() {
                     Some(scheme) => (
                         Motion::Unadjusted(scheme, self.step_size, bias::BiasTerms::new(dimension)),
-                        256,
+                        if is_fine { 1024 } else { 256 },
                     ),
                     None if settings.step_size.is_some() => (Motion::Fixed(self.metropolis()), 96),
                     None => (adapting()?, 48),
@@ -177,7 +179,7 @@ impl Tuning {
             Motion::Unadjusted(.., terms)
                 if settings.step_size.is_none() && rounds < MAX_BIAS_ROUNDS =>
             {
-                self.tune_bias(terms, window)
+                self.tune_bias(terms, window) && rounds > 0
             }
             Motion::Adapting(..)
                 if !has_mixed && self.mixing_time > 8.0 && steps < 128 * settings.max_stride() =>
@@ -220,7 +222,7 @@ impl Tuning {
     fn tune_bias(&mut self, terms: &bias::BiasTerms, window: &Window) -> bool {
         let effective_draws =
             window.points as f64 * (0.6 * window.stride as f64 / self.mixing_time).min(1.0);
-        let ratio = BIAS / bias::measure(&[terms], effective_draws, 0.4);
+        let ratio = BIAS / bias::measure(&[terms], effective_draws, bias::UNADJUSTED_CAUTION);
         let is_near = (0.7..=1.4).contains(&ratio);
         // Taming's bias goes as √λ and Euler's as λ, so the power lies between 2 and 1. Near the
         // goal, much of the error is noise.
