@@ -1,7 +1,9 @@
 //! R-hat and the effective sample size of a series whose chains are split in two.
 
+use sgtula_core::linear::dot;
+
+use super::centre;
 use super::spectrum::Spectrum;
-use super::sums::{centre, dot};
 
 /// About this many lags cost as much as the transforms that give all of them.
 const DIRECT_LAGS: usize = 48;

@@ -7,14 +7,13 @@ mod halves;
 mod order;
 mod ranks;
 mod spectrum;
-mod sums;
 
 use serde::Serialize;
+use sgtula_core::linear::{dot, sum_of};
 
 use halves::Halves;
 use order::{Draw, Sorter};
 use ranks::NormalScores;
-use sums::{centre, dot};
 
 /// Each half of a chain needs two draws to have a variance.
 const MIN_DRAWS: usize = 4;
@@ -177,4 +176,11 @@ impl Analyser {
         let ess = self.halves.ess_of(squares.iter().copied());
         (variance_of_squares / ess / variance).sqrt() / 2.0
     }
+}
+
+/// Subtracts the mean, and returns it.
+fn centre(values: &mut [f64]) -> f64 {
+    let mean = sum_of([values], |[value]| value) / values.len() as f64;
+    values.iter_mut().for_each(|value| *value -= mean);
+    mean
 }
