@@ -62,6 +62,9 @@ pub struct ThresholdSchedule {
 }
 
 impl ThresholdSchedule {
+    /// Where the paper's threshold starts.
+    pub const PAPER_START: f64 = 3e-4;
+
     /// Is `start` at step 0, and `end` from step `steps` on.
     pub fn new(start: f64, end: f64, steps: u64) -> Result<Self, Error> {
         Limits::THRESHOLD.check("start", start)?;
@@ -71,7 +74,7 @@ impl ThresholdSchedule {
 
     /// The paper's: from 3e-4 to 1e-11 over the warm-up.
     pub fn paper(warmup_steps: u64) -> Self {
-        Self { start: 3e-4, end: 1e-11, steps: warmup_steps }
+        Self { start: Self::PAPER_START, end: 1e-11, steps: warmup_steps }
     }
 
     /// The threshold ε.

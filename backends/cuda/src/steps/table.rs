@@ -1,6 +1,6 @@
 //! From a list of tensors to the entries that the kernels read.
 
-use sgtula_core::Error as Invalid;
+use sgtula_core::{Error as Invalid, Extent};
 
 use super::Tensor;
 use crate::Format::{Bf16, F32, F64};
@@ -77,20 +77,14 @@ fn check_disjoint<const G: usize, const S: usize>(
 ) -> Result<(), Error> {
     let written = tensors.iter().flat_map(Tensor::written).map(|slice| (slice, true));
     let read = tensors.iter().flat_map(|tensor| &tensor.gradients).map(|slice| (slice, false));
-    let mut slices: Vec<_> = written.chain(read).filter(|(slice, _)| !slice.is_empty()).collect();
-    slices.sort_unstable_by_key(|(slice, _)| slice.operand().address);
-
-    let (mut written_until, mut used_until) = (0, 0);
-    for (slice, is_written) in slices {
+    let extent = |(slice, is_written): (&Slice<'_>, bool)| {
         let start = slice.operand().address;
-        if start < if is_written { used_until } else { written_until } {
-            return Err(Error::Misplaced("that a step writes to overlaps another"));
-        }
-        let end = start + slice.bytes() as u64;
-        used_until = used_until.max(end);
-        if is_written {
-            written_until = end;
-        }
+        Extent { start, end: start + slice.bytes() as u64, is_written, label: 0 }
+    };
+    let mut extents: Vec<_> = written.chain(read).map(extent).collect();
+    extents.sort_unstable_by_key(|extent| extent.start);
+    match Extent::first_clash(&extents) {
+        Some(_) => Err(Error::Misplaced("that a step writes to overlaps another")),
+        None => Ok(()),
     }
-    Ok(())
 }
