@@ -1,8 +1,5 @@
 //! What this machine has to run on.
 
-use std::num::NonZero;
-use std::thread;
-
 use anyhow::{Result, ensure};
 use sgtula_cpu::Cpu;
 
@@ -13,11 +10,7 @@ pub const CUDA_IS_NOT_BUILT: &str = "this build has no CUDA. To get it, install 
 
 /// By default, one thread per core.
 pub fn cpu(threads: Option<usize>) -> Result<Cpu> {
-    Ok(Cpu::with_threads(threads.unwrap_or_else(cores))?)
-}
-
-fn cores() -> usize {
-    thread::available_parallelism().map_or(1, NonZero::get).min(Cpu::MAX_THREADS)
+    Ok(Cpu::with_threads(threads.unwrap_or_else(Cpu::cores))?)
 }
 
 pub fn describe(cpu: &Cpu) -> String {

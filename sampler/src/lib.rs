@@ -43,7 +43,7 @@ pub use sgtula_core::{Interval, Oracle, Potential, StepKey, from_fn};
 pub use draws::Draws;
 pub use error::{Error, PotentialError};
 pub use minimise::{Annealing, Minimum};
-pub use model::Sampleable;
+pub use model::{Sampleable, check_dimension};
 pub use sampler::{Progress, Sampler};
 pub use settings::{Keep, Method, Preconditioner, Settings, Start};
 pub use summary::{Problem, Summary};

@@ -45,6 +45,11 @@ impl<P: Sampleable> AnyPotential for Vectorised<P> {
     }
 }
 
+/// Refuses a number of coordinates, or of quantities, that the sampler does not take.
+pub fn check_dimension(name: &'static str, count: usize) -> Result<(), sgtula_core::Error> {
+    sgtula_core::Error::check_setting((1..=1 << 27).contains(&count), name, "from 1 to 2^27")
+}
+
 /// A potential, and what does not change about it.
 pub(crate) struct Model<'a> {
     pub potential: Box<dyn AnyPotential + 'a>,
@@ -56,14 +61,10 @@ pub(crate) struct Model<'a> {
 }
 
 impl<'a> Model<'a> {
-    const MAX_DIMENSION: usize = 1 << 27;
-
     pub fn new(potential: &(impl Sampleable + 'a)) -> Result<Self, Error> {
         let (dimension, quantities) = (potential.dimension(), potential.quantities());
-        for (name, count) in [("dimension", dimension), ("quantities", quantities)] {
-            let valid = (1..=Self::MAX_DIMENSION).contains(&count);
-            sgtula_core::Error::check_setting(valid, name, "from 1 to 2^27")?;
-        }
+        check_dimension("dimension", dimension)?;
+        check_dimension("quantities", quantities)?;
         let supports = (0..dimension).map(|coordinate| (coordinate, potential.support(coordinate)));
         let bounded: Vec<_> =
             supports.filter(|(_, support)| *support != Interval::UNBOUNDED).collect();

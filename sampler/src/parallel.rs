@@ -1,10 +1,11 @@
 //! Running jobs on threads, while the calling thread watches.
 
-use std::num::NonZero;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
+
+use sgtula_cpu::Cpu;
 
 use crate::Error;
 
@@ -14,7 +15,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(50);
 const TURN: Duration = Duration::from_millis(4);
 
 pub(crate) fn threads_or_cores(threads: Option<usize>) -> usize {
-    threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, NonZero::get))
+    threads.unwrap_or_else(Cpu::cores)
 }
 
 /// Calls `advance(job, budget)` until it returns true for each job, and returns whether they all

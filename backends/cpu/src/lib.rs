@@ -27,7 +27,8 @@ mod pool;
 mod steps;
 mod vector;
 
-use std::io;
+use std::num::NonZero;
+use std::{io, thread};
 
 pub use half::{bf16, f16};
 pub use sgtula_core::storage::BLOCK_LEN;
@@ -57,7 +58,13 @@ impl Cpu {
     /// The most threads that [`Self::with_threads`] starts.
     pub const MAX_THREADS: usize = 1024;
 
+    /// How many threads this process can run at once, up to [`Self::MAX_THREADS`].
+    pub fn cores() -> usize {
+        thread::available_parallelism().map_or(1, NonZero::get).min(Self::MAX_THREADS)
+    }
+
     /// Runs everything on the calling thread. Making one costs nothing.
+    #[inline]
     pub fn single_threaded() -> Self {
         Self { instruction_set: InstructionSet::best(), pool: Pool::default() }
     }
