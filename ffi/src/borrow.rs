@@ -9,7 +9,6 @@ use sgtula_cpu::{
     AdamW, Compute, Cpu, Error, Fold, Gradients, Langevin, LangevinTensor, Scheme, SquaredNorm,
     State, StepKey, Tensor, TheoPouLa, Weights,
 };
-use smallvec::SmallVec;
 
 use crate::check::{Checked, Role};
 use crate::tensor::*;
@@ -36,13 +35,18 @@ impl Step {
     }
 
     /// Returns how many coordinates were skipped.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn take(&self, cpu: &Cpu, key: StepKey, list: Checked) -> Result<usize, Error> {
-        let take = if list.is_f64 { Self::take_in::<f64> } else { Self::take_in::<f32> };
         // SAFETY: that is the list's precision.
-        unsafe { take(self, cpu, key, list) }
+        unsafe {
+            match list.is_f64 {
+                true => self.take_in::<f64>(cpu, key, list),
+                false => self.take_in::<f32>(cpu, key, list),
+            }
+        }
     }
 
+    #[inline(always)]
     unsafe fn take_in<T: Compute>(
         &self,
         cpu: &Cpu,
@@ -109,8 +113,10 @@ fn with_tensors<E, R>(
     borrow: impl Fn(&sgtula_tensor) -> Result<E, Error>,
     work: impl FnOnce(&mut [E]) -> Result<R, Error>,
 ) -> Result<R, Error> {
-    let mut tensors = SmallVec::<[E; 2]>::new();
-    tensors.reserve_exact(list.count());
+    if let [only @ sgtula_tensor { length: 1.., .. }] = list.all() {
+        return work(&mut [borrow(only)?]);
+    }
+    let mut tensors = Vec::with_capacity(list.all().len());
     for (_, tensor) in list.iter() {
         tensors.push(borrow(tensor)?);
     }

@@ -15,6 +15,8 @@ use crate::tensor::*;
 
 /// Leaves room for a role in an extent's label.
 const MOST_TENSORS: usize = 1 << 24;
+/// The most extents of a call on one tensor.
+const FEW: usize = 8;
 
 /// What a buffer is to its tensor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,6 +58,12 @@ pub struct Span {
 }
 
 impl Span {
+    /// In bytes, once it has been checked.
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.len * self.element().size()
+    }
+
     #[inline(always)]
     pub fn element(&self) -> Layout {
         match self.format {
@@ -139,12 +147,13 @@ impl<'a> Checked<'a> {
     }
 
     /// Checks the caller's list, and that none of it clashes with the call's `other` memory.
-    #[inline]
+    #[inline(always)]
     pub fn new(list: &'a List, rule: sgtula_rule, other: Extent) -> Result<Self> {
         let mut footprint = Footprint::default();
         footprint.extents.reserve(3 * list.tensors.len() + 2);
         let is_f64 = footprint.add(list.tensors, rule)?;
-        footprint.extents.extend([list.extent, other].map(|e| Extent { label: u32::MAX, ..e }));
+        footprint.extents.push(Extent { label: u32::MAX, ..list.extent });
+        footprint.extents.push(Extent { label: u32::MAX, ..other });
         footprint.check_disjoint().map(|()| Self { tensors: list.tensors, is_f64 })
     }
 
@@ -154,9 +163,10 @@ impl<'a> Checked<'a> {
         self.tensors.iter().enumerate().filter(|(_, tensor)| tensor.length > 0)
     }
 
-    /// At least as many as [`Self::iter`] gives.
-    pub fn count(&self) -> usize {
-        self.tensors.len()
+    /// With the empty ones, whose buffers have not been checked.
+    #[inline]
+    pub fn all(&self) -> &'a [sgtula_tensor] {
+        self.tensors
     }
 }
 
@@ -168,25 +178,25 @@ pub struct List<'a> {
 
 impl List<'_> {
     /// `tensors` must follow the header's rules.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn new(tensors: *const sgtula_tensor, count: usize) -> Result<Self> {
         sgtula_core::Error::check_setting(count <= MOST_TENSORS, "count", "at most 2^24")?;
-        let array = Array::read("tensors", tensors, count)?;
+        let array = Array::new("tensors", tensors, count)?;
         // SAFETY: as the caller vouches. A step that would write to the array is refused.
-        Ok(Self { tensors: unsafe { array.as_slice() }, extent: array.usage().1 })
+        Ok(Self { tensors: unsafe { array.as_slice() }, extent: array.extent(false) })
     }
 }
 
 /// The memory that some tensors use. One tensor needs no allocation.
 #[derive(Clone, Default)]
 pub struct Footprint {
-    extents: SmallVec<[Extent; 8]>,
+    extents: SmallVec<[Extent; FEW]>,
     tensors: usize,
 }
 
 impl Footprint {
     /// Checks each buffer by itself, and returns whether the tensors compute in `f64`.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, tensors: &[sgtula_tensor], rule: sgtula_rule) -> Result<bool> {
         let mut stored = 0;
         for tensor in tensors {
@@ -242,20 +252,30 @@ impl Footprint {
                 Err(Refusal::invalid(name, "null for this call"))
             };
         };
-        let extent = pointer::extent(name, span.data.addr(), span.len, span.element())?;
+        pointer::check(name, span.data.addr(), span.len, span.element())?;
         let format = 1_u32.unbounded_shl(span.format);
         if format & allowed == 0 {
             return Err(Refusal::invalid(name, requirement));
         }
         let label = (self.tensors as u32) << 3 | role as u32;
-        self.extents.push(Extent { is_written: role != Role::Gradients, label, ..extent });
+        let start = span.data.addr() as u64;
+        let end = start + span.size() as u64;
+        self.extents.push(Extent { start, end, is_written: role != Role::Gradients, label });
         Ok(format)
     }
 
     #[inline]
     pub fn check_disjoint(&mut self) -> Result {
-        self.extents.sort_unstable_by_key(|extent| extent.start);
-        let Some(clash) = Extent::first_clash(&self.extents) else { return Ok(()) };
+        // For a few, trying every pair is several times faster than sorting.
+        let extents = &mut self.extents[..];
+        let clashes_with_later = |(index, extent): (usize, &Extent)| {
+            extents[index + 1..].iter().any(|e| e.clashes_with(extent))
+        };
+        if extents.len() <= FEW && !extents.iter().enumerate().any(clashes_with_later) {
+            return Ok(());
+        }
+        extents.sort_unstable_by_key(|extent| extent.start);
+        let Some(clash) = Extent::first_clash(extents) else { return Ok(()) };
         let [first, second] =
             clash.map(|Extent { label, .. }| match Role::ALL.get(label as usize & 7) {
                 Some(role) => role.of(label as usize >> 3),
@@ -266,7 +286,7 @@ impl Footprint {
 
     /// Refuses `bytes` if a step writes to them.
     pub fn check_apart_from(&self, name: &'static str, bytes: &[u8]) -> Result {
-        let other = Array::read(name, bytes.as_ptr(), bytes.len())?.usage().1;
+        let other = Array::new(name, bytes.as_ptr(), bytes.len())?.extent(false);
         match self.extents.iter().any(|extent| extent.clashes_with(&other)) {
             true => Err(Refusal(SGTULA_ERROR_OVERLAP, [name, " overlaps ", "a tensor"]).into()),
             false => Ok(()),

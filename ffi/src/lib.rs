@@ -23,3 +23,8 @@ mod borrow;
 mod check;
 mod error;
 mod handle;
+
+#[cfg(test)]
+mod conformance;
+#[cfg(test)]
+use conformance::main;

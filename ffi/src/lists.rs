@@ -100,7 +100,7 @@ pub unsafe extern "C" fn sgtula_langevin_norm(
     boundary(|| unsafe {
         let (config, list) = (read_uniform(config)?, List::new(tensors, count)?);
         let norm = Output::required("norm", norm.cast::<[f64; 3]>())?;
-        let list = Checked::new(&list, SGTULA_RULE_LANGEVIN, norm.usage().1)?;
+        let list = Checked::new(&list, SGTULA_RULE_LANGEVIN, norm.place().extent(true))?;
         let sum = with_cpu(context, |cpu| Ok(uniform_norm(cpu, &config.settings(), list)?));
         sum.map(|sum| norm.set(sum.to_array()))
     })
@@ -150,7 +150,7 @@ unsafe fn take(
     // SAFETY: as the caller vouches, and the list is checked for this step.
     unsafe {
         let skipped = Output::optional("skipped", skipped)?;
-        let list = Checked::new(&list, step.rule(), skipped.usage().1)?;
+        let list = Checked::new(&list, step.rule(), skipped.place().extent(true))?;
         with_cpu(context, |cpu| Ok(step.take(cpu, key, list)?)).map(|count| skipped.set(count))
     }
 }

@@ -175,7 +175,7 @@ impl DeviceList {
 }
 
 unsafe fn sums(cuda: &Cuda, norm: *const f64) -> Result<Slice<'static>> {
-    Array::read("norm", norm, 3)?;
+    Array::new("norm", norm, 3)?;
     // SAFETY: as the caller vouches.
     let slice = unsafe { cuda.slice_from_raw(norm.cast(), 3, Format::F64) };
     slice.map_err(|error| Error::from(error).within("norm"))

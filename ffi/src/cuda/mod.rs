@@ -156,7 +156,7 @@ pub unsafe extern "C" fn sgtula_cuda_list_take_counts(
     with_cuda!(boundary(|| unsafe {
         let coordinates = Output::optional("skipped_coordinates", skipped_coordinates)?;
         let steps = Output::optional("skipped_steps", skipped_steps)?;
-        sgtula_stateless::pointer::check_disjoint(&[coordinates.usage(), steps.usage()])?;
+        coordinates.place().check_apart(steps.place())?;
         let counts = take(list)?.take_counts(stream)?;
         coordinates.set(counts.skipped_coordinates);
         steps.set(counts.skipped_steps);

@@ -189,7 +189,7 @@ pub unsafe extern "C" fn sgtula_optimizer_restore(
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
     boundary(|| unsafe {
-        take(optimizer)?.restore(Array::read("bytes", bytes.cast::<u8>(), size)?.as_slice())
+        take(optimizer)?.restore(Array::new("bytes", bytes.cast::<u8>(), size)?.as_slice())
     })
 }
 

@@ -86,9 +86,8 @@ impl Optimizer {
                         SGTULA_FORMAT_BF16 => Dtype::BF16,
                         _ => Dtype::U8,
                     };
-                    let size = span.len * span.element().size();
                     // SAFETY: the buffers were checked, and none overlaps another.
-                    let bytes = unsafe { slice::from_raw_parts_mut(span.data.cast(), size) };
+                    let bytes = unsafe { slice::from_raw_parts_mut(span.data.cast(), span.size()) };
                     let name = format!("{group}.{index}.{}", role.name());
                     entries.push(Entry { name, dtype, bytes });
                 }

@@ -10,7 +10,7 @@ use std::sync::MutexGuard;
 
 use ::sgtula_sampler::{Draws, Potential, Sampler, Settings, Summary};
 use sgtula_stateless::config::Growable;
-use sgtula_stateless::pointer::{Array, Output, check_disjoint, reference};
+use sgtula_stateless::pointer::{Array, Output, reference};
 use sgtula_stateless::status::{SGTULA_ERROR_NOT_CONVERGED, sgtula_status};
 
 use crate::error::{Error, Result, boundary};
@@ -142,7 +142,7 @@ pub unsafe extern "C" fn sgtula_sampler_statistics(
         let run = take(sampler)?;
         let found = &run.summary()?.statistics;
         sgtula_core::Error::check_length("statistics", found.len(), count)?;
-        let output = Array::written("statistics", statistics, count)?;
+        let output = Array::new("statistics", statistics, count)?;
         output.write_from(0, found.iter().map(Into::into));
         Ok(())
     })
@@ -174,7 +174,7 @@ pub unsafe extern "C" fn sgtula_sampler_draws(
         let run = take(sampler)?;
         let draws = run.draws()?;
         sgtula_core::Error::check_length("values", draws.shape().iter().product(), count)?;
-        let (output, mut written) = (Array::written("values", values, count)?, 0);
+        let (output, mut written) = (Array::new("values", values, count)?, 0);
         draws.for_each(0..draws.shape()[2], |_, draw| {
             output.write_from(written, draw.iter().copied());
             written += draw.len();
@@ -199,9 +199,9 @@ pub unsafe extern "C" fn sgtula_minimize(
         let potential = Callbacks::new(potential)?;
         let dimension = potential.dimension();
         let annealing = Growable::read("config", config)?.settings(dimension)?;
-        let position = Array::written("position", position, dimension)?;
+        let position = Array::new("position", position, dimension)?;
         let value = Output::optional("value", value)?;
-        check_disjoint(&[position.usage(), value.usage()])?;
+        position.check_apart(value.place())?;
         let minimum =
             annealing.minimise_watched(&potential, |done| report(progress, userdata, done))?;
         position.write_from(0, minimum.position);

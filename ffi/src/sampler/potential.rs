@@ -97,7 +97,7 @@ pub(super) unsafe fn coordinates<'a>(
     values: *const f64,
     dimension: usize,
 ) -> Result<Option<&'a [f64]>> {
-    let array = (!values.is_null()).then(|| Array::read(name, values, dimension)).transpose()?;
+    let array = (!values.is_null()).then(|| Array::new(name, values, dimension)).transpose()?;
     // SAFETY: as the caller vouches.
     Ok(array.map(|array| unsafe { array.as_slice() }))
 }

@@ -5,7 +5,7 @@ use crate::boundary::{Refusal, boundary};
 use crate::config::{
     Growable, sgtula_adamw_config, sgtula_langevin_config, sgtula_theopoula_config,
 };
-use crate::pointer::{Array, Output, Usage, check_disjoint};
+use crate::pointer::{Array, Output};
 use crate::status::sgtula_status;
 
 /// Takes step number `step` of SG-TheoPouLA, counted from 0, on the calling thread. The momentum
@@ -149,7 +149,7 @@ pub unsafe extern "C" fn sgtula_theopoula_accumulation(
             let config = Growable::read("config", config)?;
             (config, Output::required("keep", keep)?, Output::required("gain", gain)?)
         };
-        check_disjoint(&[keep.usage(), gain.usage()])?;
+        keep.place().check_apart(gain.place())?;
         let accumulation = config.settings().accumulation(config.fold()?)?;
         keep.set(accumulation.keep);
         gain.set(accumulation.gain);
@@ -157,7 +157,7 @@ pub unsafe extern "C" fn sgtula_theopoula_accumulation(
     })
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn theopoula<T: Float>(
     config: *const sgtula_theopoula_config,
     step: u64,
@@ -167,9 +167,9 @@ unsafe fn theopoula<T: Float>(
     length: usize,
     skipped: *mut usize,
 ) -> Result<(), Refusal> {
-    let weights = Array::written("weights", weights, length)?;
-    let gradients = Array::read("gradients", gradients, length)?;
-    let momentum = Array::written("momentum", momentum, length)?;
+    let weights = Array::new("weights", weights, length)?;
+    let gradients = Array::new("gradients", gradients, length)?;
+    let momentum = Array::new("momentum", momentum, length)?;
     // SAFETY: as the caller vouches.
     unsafe {
         let config = Growable::read("config", config)?;
@@ -179,7 +179,7 @@ unsafe fn theopoula<T: Float>(
     }
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn folded<T: Float>(
     config: *const sgtula_theopoula_config,
     step: u64,
@@ -188,8 +188,8 @@ unsafe fn folded<T: Float>(
     length: usize,
     skipped: *mut usize,
 ) -> Result<(), Refusal> {
-    let weights = Array::written("weights", weights, length)?;
-    let momentum = Array::written("momentum", momentum, length)?;
+    let weights = Array::new("weights", weights, length)?;
+    let momentum = Array::new("momentum", momentum, length)?;
     // SAFETY: as the caller vouches.
     unsafe {
         let config = Growable::read("config", config)?;
@@ -199,7 +199,7 @@ unsafe fn folded<T: Float>(
     }
 }
 
-#[inline]
+#[inline(always)]
 #[allow(clippy::too_many_arguments, reason = "they are the C function's")]
 unsafe fn adamw<T: Float>(
     config: *const sgtula_adamw_config,
@@ -211,10 +211,10 @@ unsafe fn adamw<T: Float>(
     length: usize,
     skipped: *mut usize,
 ) -> Result<(), Refusal> {
-    let weights = Array::written("weights", weights, length)?;
-    let gradients = Array::read("gradients", gradients, length)?;
-    let momentum = Array::written("momentum", momentum, length)?;
-    let variance = Array::written("variance", variance, length)?;
+    let weights = Array::new("weights", weights, length)?;
+    let gradients = Array::new("gradients", gradients, length)?;
+    let momentum = Array::new("momentum", momentum, length)?;
+    let variance = Array::new("variance", variance, length)?;
     // SAFETY: as the caller vouches.
     unsafe {
         let config = Growable::read("config", config)?;
@@ -224,7 +224,7 @@ unsafe fn adamw<T: Float>(
     }
 }
 
-#[inline]
+#[inline(always)]
 unsafe fn langevin<T: Float>(
     config: *const sgtula_langevin_config,
     step: u64,
@@ -233,8 +233,8 @@ unsafe fn langevin<T: Float>(
     length: usize,
     skipped: *mut usize,
 ) -> Result<(), Refusal> {
-    let position = Array::written("position", position, length)?;
-    let subgradient = Array::read("subgradient", subgradient, length)?;
+    let position = Array::new("position", position, length)?;
+    let subgradient = Array::new("subgradient", subgradient, length)?;
     // SAFETY: as the caller vouches.
     unsafe {
         let config = Growable::read("config", config)?;
@@ -246,7 +246,7 @@ unsafe fn langevin<T: Float>(
 
 /// Takes `step` on the arrays unless they overlap, and reports its count. The caller vouches for
 /// them by the header's rules.
-#[inline]
+#[inline(always)]
 unsafe fn counted<T: Float, const G: usize, const S: usize>(
     weights: Array<T>,
     gradients: [Array<T>; G],
@@ -256,10 +256,17 @@ unsafe fn counted<T: Float, const G: usize, const S: usize>(
 ) -> Result<(), Refusal> {
     // SAFETY: as the caller vouches.
     let skipped = unsafe { Output::optional("skipped", skipped) }?;
-    let mut usages = [Usage::default(); 5];
-    let arrays = [&weights].into_iter().chain(&gradients).chain(&states).map(Array::usage);
-    usages.iter_mut().zip(arrays.chain([skipped.usage()])).for_each(|(slot, usage)| *slot = usage);
-    check_disjoint(&usages)?;
+    weights.check_apart(skipped.place())?;
+    for gradient in &gradients {
+        weights.check_apart(gradient)?;
+        gradient.check_apart(skipped.place())?;
+    }
+    for (index, state) in states.iter().enumerate() {
+        weights.check_apart(state)?;
+        gradients.iter().try_for_each(|gradient| gradient.check_apart(state))?;
+        states.iter().take(index).try_for_each(|earlier| earlier.check_apart(state))?;
+        state.check_apart(skipped.place())?;
+    }
     // SAFETY: no array that is written overlaps another.
     let slices = unsafe {
         (weights.as_mut_slice(), gradients.map(|g| g.as_slice()), states.map(|s| s.as_mut_slice()))

@@ -4,7 +4,7 @@ use sgtula_core::{Beta1Schedule, Decay, StepSizeSchedule, ThresholdSchedule};
 
 use crate::boundary::{Refusal, boundary};
 use crate::config::{Growable, SGTULA_AUTO, given, sgtula_theopoula_config};
-use crate::pointer::{Array, Output, check_disjoint};
+use crate::pointer::{Array, Output};
 use crate::status::sgtula_status;
 
 /// The shape of the step size's fall: one of the SGTULA_DECAY values.
@@ -84,7 +84,7 @@ pub unsafe extern "C" fn sgtula_schedule_theopoula(
             (schedule, Growable::read("base", base)?, Output::required("scheduled", scheduled)?)
         };
         // In place, each step's factor would be applied on top of the last one's.
-        check_disjoint(&[scheduled.usage(), Array::read("base", base, 1)?.usage()])?;
+        scheduled.place().check_apart(&Array::new("base", base, 1)?)?;
         schedule.applied_to(config, step).map(|config| scheduled.set(config))
     })
 }
