@@ -2,7 +2,7 @@
 //!
 //! Every unsafe function here needs the caller's buffers to still follow the header's rules.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -101,7 +101,7 @@ impl Optimizer {
         let mut entries = scalars(&mut progress);
         // SAFETY: as the caller vouches.
         entries.extend(unsafe { self.buffers() });
-        let mut checksum = checksum(entries.iter().map(|entry| &*entry.bytes));
+        let mut checksum = checksum(entries.iter().map(|entry| (&*entry.name, &*entry.bytes)));
         entries.push(Entry { name: CHECKSUM.into(), dtype: Dtype::U32, bytes: &mut checksum });
 
         let views = entries.iter().map(|entry| {
@@ -125,10 +125,6 @@ impl Optimizer {
             return Err(refusal(
                 "it has more groups, tensors or master weights than the optimiser",
             ));
-        }
-        let stored = saved.tensor(CHECKSUM).ok();
-        if stored.is_none_or(|stored| stored.data() != checksum(sources.iter().copied())) {
-            return Err(refusal("it is damaged: its checksum does not match"));
         }
 
         // The scalars are copies, so nothing has changed until they too have passed.
@@ -169,21 +165,29 @@ fn scalars(progress: &mut [Progress]) -> Vec<Entry<'_>> {
     progress.iter_mut().enumerate().flat_map(|(group, progress)| progress.entries(group)).collect()
 }
 
-fn checksum<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> [u8; 4] {
+/// Of every other tensor's bytes, in the order of their names.
+fn checksum<'a>(tensors: impl Iterator<Item = (&'a str, &'a [u8])>) -> [u8; 4] {
     let mut hasher = crc32fast::Hasher::new();
-    pieces.for_each(|piece| hasher.update(piece));
+    let sorted: BTreeMap<_, _> = tensors.filter(|&(name, _)| name != CHECKSUM).collect();
+    sorted.values().for_each(|bytes| hasher.update(bytes));
     hasher.finalize().to_le_bytes()
 }
 
 fn open(bytes: &[u8]) -> Result<SafeTensors<'_>> {
     let unreadable = |error| refusal(format_args!("it is cut short or not safetensors ({error})"));
     let (_, index) = SafeTensors::read_metadata(bytes).map_err(unreadable)?;
-    match index.metadata().as_ref().and_then(|metadata| metadata.get(VERSION_KEY)) {
-        Some(version) if version == VERSION => SafeTensors::deserialize(bytes).map_err(unreadable),
-        Some(version) => {
-            Err(refusal(format_args!("it has format {version:?}, and this sgtula reads {VERSION}")))
-        }
-        None => Err(refusal("it is not the state of an sgtula optimiser")),
+    let version = index.metadata().as_ref().and_then(|metadata| metadata.get(VERSION_KEY));
+    let version = version.ok_or_else(|| refusal("it is not the state of an sgtula optimiser"))?;
+    if version != VERSION {
+        return Err(refusal(format_args!(
+            "it has format {version:?}, and this sgtula reads {VERSION}"
+        )));
+    }
+    let saved = SafeTensors::deserialize(bytes).map_err(unreadable)?;
+    let found = checksum(saved.iter().map(|(name, view)| (name, view.data())));
+    match saved.tensor(CHECKSUM).is_ok_and(|stored| stored.data() == found) {
+        true => Ok(saved),
+        false => Err(refusal("it is damaged: its checksum does not match")),
     }
 }
 
