@@ -10,6 +10,13 @@ pub trait Drift<T: Real>: Copy + Send + Sync {
 
     /// The drift times the step size.
     fn at<L: Lanes<Scalar = T>>(&self, position: L, subgradient: L) -> L;
+
+    /// The same value, if the inputs are finite and need none of [`Self::at`]'s guards. A scalar
+    /// loop saves time by trying this first.
+    #[inline(always)]
+    fn unguarded(&self, _position: T, _subgradient: T) -> Option<T> {
+        None
+    }
 }
 
 /// SG-TULAc: each coordinate of `h − μx` is tamed by its own size.
@@ -25,6 +32,12 @@ impl<T: Real> CoordinatewiseDrift<T> {
     pub(crate) fn new(settings: &Langevin<T>) -> Self {
         Self { settings: *settings, map: TamedMap::unchecked(settings.step_size) }
     }
+
+    #[inline(always)]
+    fn with_linear_part<L: Lanes<Scalar = T>>(&self, tamed: L, position: L) -> L {
+        let Langevin { step_size, mu, .. } = self.settings;
+        tamed.times_plus(step_size, position.times(step_size * mu))
+    }
 }
 
 impl<T: Real> Drift<T> for CoordinatewiseDrift<T> {
@@ -32,12 +45,22 @@ impl<T: Real> Drift<T> for CoordinatewiseDrift<T> {
 
     #[inline(always)]
     fn at<L: Lanes<Scalar = T>>(&self, position: L, subgradient: L) -> L {
-        let Langevin { step_size, mu, gradient_scale, .. } = self.settings;
+        let Langevin { mu, gradient_scale, .. } = self.settings;
         let position = position.flush();
         // Both terms of the residual may overflow. Keeping this one finite rules out ∞ − ∞.
         let linear_part = position.times(-mu).within(T::MAX);
         let residual = subgradient.flush().times_plus(gradient_scale, linear_part);
-        self.map.at(residual).times_plus(step_size, position.times(step_size * mu))
+        self.with_linear_part(self.map.at(residual), position)
+    }
+
+    #[inline(always)]
+    fn unguarded(&self, position: T, subgradient: T) -> Option<T> {
+        let Langevin { mu, gradient_scale, .. } = self.settings;
+        let position = position.flush();
+        let residual = subgradient.flush().times_plus(gradient_scale, position.times(-mu));
+        // An overflow, infinity or NaN anywhere above shows in the residual.
+        let is_moderate = self.map.is_moderate(residual);
+        is_moderate.then(|| self.with_linear_part(self.map.at_moderate(residual), position))
     }
 }
 

@@ -5,6 +5,11 @@ use core::ops::{Add, BitXor, Div, Mul, Neg, Sub};
 
 use crate::Real;
 
+/// Whether floating-point arithmetic is done by library calls, so that tests on the bits are worth
+/// a branch. No result depends on it.
+pub(crate) const SOFT_FLOAT: bool =
+    cfg!(any(all(target_arch = "arm", target_abi = "eabi"), target_arch = "riscv32"));
+
 /// Floating-point values side by side.
 pub trait Lanes:
     Copy
@@ -60,9 +65,7 @@ pub trait Lanes:
     /// normal value. Two additions do that at half the cost of [`Self::zero_subnormals`].
     #[inline(always)]
     fn flush(self) -> Self {
-        let grid =
-            Self::Scalar::MIN_POSITIVE * (Self::Scalar::from_f32(4.0) / Self::Scalar::EPSILON);
-        self.plus(grid).plus(-grid)
+        round_to_grid(self)
     }
 
     /// `self · factor`.
@@ -158,6 +161,12 @@ pub trait Bits: Copy + BitXor<Output = Self> {
     fn is_zero(self) -> <Self::Float as Lanes>::Mask;
 }
 
+#[inline(always)]
+fn round_to_grid<L: Lanes>(value: L) -> L {
+    let grid = L::Scalar::MIN_POSITIVE * (L::Scalar::from_f32(4.0) / L::Scalar::EPSILON);
+    value.plus(grid).plus(-grid)
+}
+
 /// Both arms are already evaluated, so this compiles to a blend and not a branch.
 #[inline(always)]
 pub(crate) fn select<T>(condition: bool, yes: T, no: T) -> T {
@@ -216,6 +225,12 @@ macro_rules! impl_one_lane {
             #[inline(always)]
             fn zero_subnormals(self) -> Self {
                 select(self.to_bits() & $type::INFINITY.to_bits() == 0, 0.0, self)
+            }
+            #[inline(always)]
+            fn flush(self) -> Self {
+                // From here up, the grid is lost in rounding.
+                let coarse = Self::ROOT_MIN_POSITIVE.to_bits();
+                if SOFT_FLOAT && self.abs().to_bits() >= coarse { self } else { round_to_grid(self) }
             }
         }
     )*};

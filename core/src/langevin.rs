@@ -139,9 +139,7 @@ impl<T: Real, D: Drift<T>> LangevinKernel<T, D> {
         subgradient: L,
         normal: L,
     ) -> L::Mask {
-        // Drift and noise are summed first, so that the position is rounded once.
-        let drift = self.drift.at(*position, subgradient);
-        let moved = *position - normal.times_plus(-self.noise_scale, drift);
+        let moved = self.moved(*position, self.drift.at(*position, subgradient), normal);
         let (moved, usable) = if D::TAMED {
             (moved, subgradient.is_at_most(T::INFINITY))
         } else {
@@ -160,9 +158,20 @@ impl<T: Real, D: Drift<T>> LangevinKernel<T, D> {
         noise: &mut impl Noise,
     ) -> Result<usize, Error> {
         Error::check_length("subgradient", position.len(), subgradient.len())?;
-        let coordinates = position.iter_mut().zip(subgradient);
-        Ok(coordinates
-            .map(|(x, &h)| usize::from(!self.update(x, h, T::from_f32(noise.normal()))))
-            .sum())
+        let mut skipped = 0;
+        for (x, &h) in position.iter_mut().zip(subgradient) {
+            let normal = T::from_f32(noise.normal());
+            match self.drift.unguarded(*x, h) {
+                Some(drift) => *x = self.moved(*x, drift, normal),
+                None => skipped += usize::from(!self.update(x, h, normal)),
+            }
+        }
+        Ok(skipped)
+    }
+
+    /// Drift and noise are summed first, so that the position is rounded once.
+    #[inline(always)]
+    fn moved<L: Lanes<Scalar = T>>(&self, position: L, drift: L, normal: L) -> L {
+        position - normal.times_plus(-self.noise_scale, drift)
     }
 }

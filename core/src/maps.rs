@@ -32,7 +32,17 @@ impl<T: Real> TamedMap<T> {
     /// The tamed value.
     #[inline(always)]
     pub fn at<L: Lanes<Scalar = T>>(&self, value: L) -> L {
-        let value = value.within(self.saturation);
+        self.at_moderate(value.within(self.saturation))
+    }
+
+    /// Where `value` is finite, and needs no clamping.
+    #[inline(always)]
+    pub(crate) fn is_moderate<L: Lanes<Scalar = T>>(&self, value: L) -> L::Mask {
+        value.abs().is_at_most(self.saturation)
+    }
+
+    #[inline(always)]
+    pub(crate) fn at_moderate<L: Lanes<Scalar = T>>(&self, value: L) -> L {
         value / value.abs().polynomial([T::ONE, self.root_step])
     }
 }
@@ -82,7 +92,7 @@ impl<T: Real> BoostedMap<T> {
     /// Where `value` is finite, and needs no [`Self::clamp`].
     #[inline(always)]
     pub(crate) fn is_moderate<L: Lanes<Scalar = T>>(&self, value: L) -> L::Mask {
-        value.abs().is_at_most(self.tamed.saturation)
+        self.tamed.is_moderate(value)
     }
 
     /// The map of a moderate `value`, plus `addend`.

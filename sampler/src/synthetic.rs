@@ -1,18 +1,21 @@
 //! Seeded problems with known answers, for trying the sampler out.
 
 use std::f64::consts::SQRT_2;
+use std::iter;
 
 use sgtula_core::linear::dot;
 use sgtula_core::potentials::Operator;
-use sgtula_core::{Error, Noise, RngNoise};
+use sgtula_core::{Error, RngNoise};
 
 use crate::potentials::GaussianBlur;
 
 const NOISE: f64 = 2.0;
 
+/// Stored runs are resumed on these problems, so a seed's draws must not change.
 fn normals(seed: u64) -> impl FnMut() -> f64 {
     let mut noise = RngNoise::seeded(seed, 0);
-    move || noise.normal().into()
+    let mut draws = iter::repeat_with(move || noise.box_muller_pair()).flatten();
+    move || draws.next().expect("endless").into()
 }
 
 /// Zeros, but for `count` evenly spread entries of either sign and of size 1 or more.

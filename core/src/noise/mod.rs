@@ -1,11 +1,12 @@
 //! Standard normal noise, from a counter or from any `rand_core` generator.
 //!
-//! Draws have `f32` precision whatever the step computes in, and reach 6.66 standard deviations.
+//! Draws have `f32` precision whatever the step computes in.
 
 mod counter;
 mod normal;
 mod philox;
 mod rng;
+mod ziggurat;
 
 pub use counter::{CounterKey, CounterNoise, Dither, StepKey};
 pub use normal::normal_pair;

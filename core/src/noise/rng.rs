@@ -3,20 +3,24 @@
 use rand_core::Rng;
 use rand_pcg::Pcg32;
 
-use super::{CounterKey, Noise, StepKey, normal_pair};
+use super::{CounterKey, Noise, StepKey, normal_pair, ziggurat};
 
-/// Normal draws from any `rand_core` generator.
+/// Normal draws from any `rand_core` generator, by the ziggurat method. A draw takes 1.04 words on
+/// average, and never more than 24.
 #[derive(Clone, Debug)]
 pub struct RngNoise<R = Pcg32> {
     generator: R,
-    /// Draws come in pairs.
-    spare: Option<f32>,
 }
 
 impl<R: Rng> RngNoise<R> {
     /// Draws from `generator`.
     pub fn new(generator: R) -> Self {
-        Self { generator, spare: None }
+        Self { generator }
+    }
+
+    /// Two draws by [`normal_pair`], which is slower but always takes two words.
+    pub fn box_muller_pair(&mut self) -> [f32; 2] {
+        normal_pair(self.generator.next_u32(), self.generator.next_u32())
     }
 }
 
@@ -32,12 +36,8 @@ impl RngNoise {
 }
 
 impl<R: Rng> Noise for RngNoise<R> {
-    #[inline]
+    #[inline(always)]
     fn normal(&mut self) -> f32 {
-        self.spare.take().unwrap_or_else(|| {
-            let [first, second] = normal_pair(self.generator.next_u32(), self.generator.next_u32());
-            self.spare = Some(second);
-            first
-        })
+        ziggurat::normal(&mut self.generator)
     }
 }
