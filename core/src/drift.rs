@@ -11,11 +11,11 @@ pub trait Drift<T: Real>: Copy + Send + Sync {
     /// The drift times the step size.
     fn at<L: Lanes<Scalar = T>>(&self, position: L, subgradient: L) -> L;
 
-    /// The same value, if the inputs are finite and need none of [`Self::at`]'s guards. A scalar
-    /// loop saves time by trying this first.
+    /// The same value, if the drift is tamed and the inputs are ordinary, so that no guard is needed
+    /// in it or after it. A scalar loop saves time by trying this first.
     #[inline(always)]
-    fn unguarded(&self, _position: T, _subgradient: T) -> Option<T> {
-        None
+    fn unguarded(&self, position: T, subgradient: T) -> Option<T> {
+        (Self::TAMED && subgradient.is_finite()).then(|| self.at(position, subgradient))
     }
 }
 

@@ -4,11 +4,7 @@
 use core::ops::{Add, BitXor, Div, Mul, Neg, Sub};
 
 use crate::Real;
-
-/// Whether floating-point arithmetic is done by library calls, so that tests on the bits are worth
-/// a branch. No result depends on it.
-pub(crate) const SOFT_FLOAT: bool =
-    cfg!(any(all(target_arch = "arm", target_abi = "eabi"), target_arch = "riscv32"));
+use crate::soft_float::{self, SOFT_FLOAT};
 
 /// Floating-point values side by side.
 pub trait Lanes:
@@ -78,6 +74,18 @@ pub trait Lanes:
     #[inline(always)]
     fn plus(self, addend: Self::Scalar) -> Self {
         self + self.splat(addend)
+    }
+
+    /// `self − subtrahend`.
+    #[inline(always)]
+    fn minus(self, subtrahend: Self) -> Self {
+        self - subtrahend
+    }
+
+    /// `self / divisor`.
+    #[inline(always)]
+    fn over(self, divisor: Self) -> Self {
+        self / divisor
     }
 
     /// `self · factor + addend`.
@@ -174,7 +182,7 @@ pub(crate) fn select<T>(condition: bool, yes: T, no: T) -> T {
 }
 
 macro_rules! impl_one_lane {
-    ($($type:ident),*) => {$(
+    ($($type:ident: $soft_product:expr, $soft_sum:expr, $soft_quotient:expr);*) => {$(
         impl Lanes for $type {
             type Scalar = Self;
             type Mask = bool;
@@ -189,7 +197,14 @@ macro_rules! impl_one_lane {
             }
             #[inline(always)]
             fn is_at_most(self, limit: Self) -> bool {
-                self <= limit
+                // Without signs, floats are in the order of their bits, and NaN comes last.
+                let are_magnitudes =
+                    self.is_sign_positive() && limit.to_bits() <= $type::INFINITY.to_bits();
+                if SOFT_FLOAT && are_magnitudes {
+                    self.to_bits() <= limit.to_bits()
+                } else {
+                    self <= limit
+                }
             }
             #[inline(always)]
             fn at_most(self, limit: Self) -> Self {
@@ -220,7 +235,23 @@ macro_rules! impl_one_lane {
             /// Two roundings, since a fused one is a slow library call on chips without it.
             #[inline(always)]
             fn multiply_add(self, factor: Self, addend: Self) -> Self {
-                self * factor + addend
+                self.times(factor).plus(addend)
+            }
+            #[inline(always)]
+            fn times(self, factor: Self) -> Self {
+                if SOFT_FLOAT { $soft_product(self, factor) } else { self * factor }
+            }
+            #[inline(always)]
+            fn plus(self, addend: Self) -> Self {
+                if SOFT_FLOAT { $soft_sum(self, addend) } else { self + addend }
+            }
+            #[inline(always)]
+            fn minus(self, subtrahend: Self) -> Self {
+                if SOFT_FLOAT { $soft_sum(self, -subtrahend) } else { self - subtrahend }
+            }
+            #[inline(always)]
+            fn over(self, divisor: Self) -> Self {
+                if SOFT_FLOAT { $soft_quotient(self, divisor) } else { self / divisor }
             }
             #[inline(always)]
             fn zero_subnormals(self) -> Self {
@@ -235,7 +266,10 @@ macro_rules! impl_one_lane {
         }
     )*};
 }
-impl_one_lane!(f32, f64);
+impl_one_lane!(
+    f32: soft_float::product, soft_float::sum, soft_float::quotient;
+    f64: Mul::mul, Add::add, Div::div
+);
 
 impl Words for u32 {
     #[inline(always)]

@@ -150,7 +150,7 @@ impl<T: Real, D: Drift<T>> LangevinKernel<T, D> {
     }
 
     /// Moves `position` one step, and returns how many coordinates were skipped.
-    #[inline]
+    #[inline(always)]
     pub fn step(
         &self,
         position: &mut [T],
@@ -163,15 +163,24 @@ impl<T: Real, D: Drift<T>> LangevinKernel<T, D> {
             let normal = T::from_f32(noise.normal());
             match self.drift.unguarded(*x, h) {
                 Some(drift) => *x = self.moved(*x, drift, normal),
+                None if D::TAMED => *x = self.guarded(*x, h, normal, &mut skipped),
                 None => skipped += usize::from(!self.update(x, h, normal)),
             }
         }
         Ok(skipped)
     }
 
+    /// Out of line and by value, which leaves the loop its registers.
+    #[cold]
+    #[inline(never)]
+    fn guarded(&self, mut position: T, subgradient: T, normal: T, skipped: &mut usize) -> T {
+        *skipped += usize::from(!self.update(&mut position, subgradient, normal));
+        position
+    }
+
     /// Drift and noise are summed first, so that the position is rounded once.
     #[inline(always)]
     fn moved<L: Lanes<Scalar = T>>(&self, position: L, drift: L, normal: L) -> L {
-        position - normal.times_plus(-self.noise_scale, drift)
+        position.minus(normal.times_plus(-self.noise_scale, drift))
     }
 }

@@ -58,6 +58,7 @@ mod real;
 mod regulariser;
 mod sampling;
 mod schedule;
+mod soft_float;
 pub mod storage;
 mod theopoula;
 mod update;

@@ -43,7 +43,7 @@ impl<T: Real> TamedMap<T> {
 
     #[inline(always)]
     pub(crate) fn at_moderate<L: Lanes<Scalar = T>>(&self, value: L) -> L {
-        value / value.abs().polynomial([T::ONE, self.root_step])
+        value.over(value.abs().polynomial([T::ONE, self.root_step]))
     }
 }
 

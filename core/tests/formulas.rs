@@ -2,7 +2,7 @@
 
 use sgtula_core::noise::normal_pair;
 use sgtula_core::{
-    BoostedMap, Error, Fold, Langevin, Regulariser, RngNoise, Scheme, SquaredNorm, StepKey,
+    BoostedMap, Error, Fold, Langevin, Noise, Regulariser, RngNoise, Scheme, SquaredNorm, StepKey,
     TamedMap, TheoPouLa,
 };
 
@@ -102,5 +102,29 @@ fn the_extreme_words_give_finite_normals() {
     assert_close(normal_pair(0, 0)[0], (64.0 * 2_f64.ln()).sqrt());
     for angle in [0, 1, 2, 3, 1 << 31, u32::MAX] {
         assert_eq!(normal_pair(u32::MAX, angle), [0.0; 2]);
+    }
+}
+
+/// The slice loop skips guards where it can, and `update` never does.
+#[test]
+fn the_slice_loop_gives_the_bits_of_the_guarded_formula() {
+    let sizes = (0..=255).map(|exponent| f32::from_bits(exponent << 23 | 0x12_3456));
+    let sizes = sizes.chain([0.0, f32::MAX, f32::INFINITY]);
+    let values: Vec<f32> = sizes.flat_map(|size| [size, -size]).collect();
+    for (step_size, mu, gradient_scale) in
+        [(0.01, 1.0, 1.0), (1e-30, 1e12, 1e12), (1e6, 0.0, 1e-20)]
+    {
+        let settings = Langevin { gradient_scale, ..Langevin::new(step_size, mu) };
+        let kernel = settings.coordinatewise_kernel().unwrap();
+        let [mut noise, mut same_noise] = [(); 2].map(|()| RngNoise::seeded(0, 0));
+        for &start in values.iter().filter(|x| x.is_finite()) {
+            let mut position = vec![start; values.len()];
+            assert_eq!(kernel.step(&mut position, &values, &mut noise), Ok(2));
+            for (moved, &h) in position.iter().zip(&values) {
+                let mut expected = start;
+                kernel.update(&mut expected, h, same_noise.normal());
+                assert_eq!(moved.to_bits(), expected.to_bits(), "{start} {h}");
+            }
+        }
     }
 }

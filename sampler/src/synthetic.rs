@@ -3,9 +3,12 @@
 use std::f64::consts::SQRT_2;
 use std::iter;
 
+use rand_core::Rng;
+use rand_pcg::Pcg32;
 use sgtula_core::linear::dot;
+use sgtula_core::noise::{CounterKey, normal_pair};
 use sgtula_core::potentials::Operator;
-use sgtula_core::{Error, RngNoise};
+use sgtula_core::{Error, StepKey};
 
 use crate::potentials::GaussianBlur;
 
@@ -13,8 +16,11 @@ const NOISE: f64 = 2.0;
 
 /// Stored runs are resumed on these problems, so a seed's draws must not change.
 fn normals(seed: u64) -> impl FnMut() -> f64 {
-    let mut noise = RngNoise::seeded(seed, 0);
-    let mut draws = iter::repeat_with(move || noise.box_muller_pair()).flatten();
+    let [a, b, c, d] = CounterKey::new(StepKey { seed, ..StepKey::default() }).words(0, 0);
+    let join = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+    let mut words = Pcg32::new(join(a, b), join(c, d));
+    let mut draws =
+        iter::repeat_with(move || normal_pair(words.next_u32(), words.next_u32())).flatten();
     move || draws.next().expect("endless").into()
 }
 

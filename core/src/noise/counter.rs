@@ -61,7 +61,7 @@ impl CounterKey {
 }
 
 #[inline(always)]
-fn halves(value: u64) -> [u32; 2] {
+pub(super) fn halves(value: u64) -> [u32; 2] {
     [value as u32, (value >> 32) as u32]
 }
 

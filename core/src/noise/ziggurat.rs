@@ -7,7 +7,7 @@
 use rand_core::Rng;
 
 use super::normal::{TWO_TO_THE_31, minus_two_log, scaled_uniform};
-use crate::lanes::SOFT_FLOAT;
+use crate::soft_float::{self, SOFT_FLOAT};
 
 const LAYERS: usize = 128;
 /// Where the tail begins. With this value the top layer ends at the curve's peak.
@@ -95,8 +95,8 @@ fn place(word: u32) -> (f32, bool) {
     let [half_width, above] = pair(&TABLE.half_widths, layer_of(word));
     let fixed = ((i64::from(word.cast_signed()) * i64::from(half_width)) >> 32) as i32;
     let is_covered = fixed.wrapping_add(above >> 1).cast_unsigned() < above.cast_unsigned();
-    let position = if SOFT_FLOAT && fixed != 0 {
-        f32::from_bits((fixed as f32).to_bits() - (FRACTION_BITS << 23))
+    let position = if SOFT_FLOAT {
+        soft_float::from_fixed_point(fixed, FRACTION_BITS)
     } else {
         fixed as f32 / (1 << FRACTION_BITS) as f32
     };

@@ -16,8 +16,8 @@ use sgtula_cpu::{Cpu, InstructionSet};
 
 fn main() -> ExitCode {
     let mut all = trials("core", Some(Arc::new(core_loops::CoreLoops)));
-    all.push(Trial::test("core::pcg_noise_is_normal_and_independent", || {
-        pcg_noise_is_normal_and_independent();
+    all.push(Trial::test("core::sequential_noise_is_normal_and_independent", || {
+        sequential_noise_is_normal_and_independent();
         Ok(())
     }));
     for name in InstructionSet::NAMES {
@@ -33,7 +33,7 @@ fn main() -> ExitCode {
     libtest_mimic::run(&Arguments::from_args(), all).exit_code()
 }
 
-fn pcg_noise_is_normal_and_independent() {
+fn sequential_noise_is_normal_and_independent() {
     let batch =
         |noise: &mut RngNoise| (0..1 << 18).map(|_| f64::from(noise.normal())).collect::<Vec<_>>();
     let mut noise = RngNoise::seeded(0, 0);
