@@ -76,8 +76,9 @@ pub use norm::{NormKernel, SquaredNorm};
 pub use real::Real;
 pub use regulariser::Regulariser;
 pub use sampling::{
-    Constrained, Interval, Metropolis, MetropolisKernel, Moments, Oracle, Outcome, Point,
-    Potential, State, StepAdaptation, StepError, Verdict, Walker, from_fn,
+    CHAIN_BUFFERS, Chain, ChainSettings, Constrained, Estimate, FixedChain, Health, Interval,
+    Metropolis, MetropolisKernel, Moments, Oracle, Outcome, Point, Potential, State,
+    StepAdaptation, StepError, Verdict, Walker, approach, from_fn, shaping,
 };
 pub use schedule::{Beta1Schedule, Decay, StepSizeSchedule, ThresholdSchedule};
 pub use theopoula::{Accumulation, Fold, FoldedKernel, TheoPouLa, TheoPouLaKernel};

@@ -59,6 +59,6 @@ fn check_not_negative<T: Real>(name: &'static str, value: T) -> Result<(), Error
 
 /// The subgradient of `|x|` that is zero at the kink.
 #[inline(always)]
-fn sign<T: Real>(x: T) -> T {
+pub(crate) fn sign<T: Real>(x: T) -> T {
     T::ONE.copysign(x).only_where(x != T::ZERO)
 }

@@ -37,6 +37,12 @@ impl<T: Real> Interval<T> {
         Error::check_setting(valid, "support", "from a lower end to a higher one")
     }
 
+    /// Whether `value` is strictly between the ends.
+    #[inline]
+    pub fn contains(&self, value: T) -> bool {
+        self.lower < value && value < self.upper
+    }
+
     /// The image of `free`: through an exponential for one end, and a logistic for two.
     #[inline]
     pub fn constrain(&self, free: T) -> Constrained<T> {

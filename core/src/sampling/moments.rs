@@ -21,9 +21,19 @@ impl<B> Moments<B> {
         B: AsMut<[T]>,
     {
         Error::check_length("squares", means.as_mut().len(), squares.as_mut().len())?;
-        means.as_mut().fill(T::ZERO);
-        squares.as_mut().fill(T::ZERO);
-        Ok(Self { count: 0, means, squares })
+        let mut moments = Self { count: 0, means, squares };
+        moments.clear();
+        Ok(moments)
+    }
+
+    /// Forgets every vector.
+    pub fn clear<T: Real>(&mut self)
+    where
+        B: AsMut<[T]>,
+    {
+        self.count = 0;
+        self.means.as_mut().fill(T::ZERO);
+        self.squares.as_mut().fill(T::ZERO);
     }
 
     /// Adds one vector.

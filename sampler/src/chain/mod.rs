@@ -1,6 +1,5 @@
 //! One chain, as a machine that can stop after any step.
 
-mod approach;
 mod mover;
 mod saved;
 mod start;

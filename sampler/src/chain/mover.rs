@@ -5,7 +5,7 @@ use std::mem;
 use sgtula_core::linear::sum_of;
 use sgtula_core::{
     Langevin, MetropolisKernel, Noise, Outcome, Point, Scheme, State, StepError, StepKey, Verdict,
-    Walker,
+    Walker, approach,
 };
 use sgtula_cpu::{Cpu, InstructionSet, NoiseStream};
 
@@ -49,6 +49,15 @@ impl<'a> Mover<'a> {
             #[inline(always)]
             || body(self),
         )
+    }
+
+    /// One step of the approach. Returns whether it was quiet.
+    pub fn approach_step(&mut self) -> Result<bool, Error> {
+        self.steps += 1;
+        let (current, trial) = (&mut self.walker.current.point, &mut self.walker.trial.point);
+        approach::propose(current, trial);
+        trial.evaluate(&mut self.target)?;
+        Ok(approach::settle(current, trial, self.target.whitening.axes_mut()))
     }
 
     /// One Metropolis step.

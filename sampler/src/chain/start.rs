@@ -1,10 +1,10 @@
 //! Finding a point from which a chain can move.
 
 use sgtula_core::noise::CounterKey;
-use sgtula_core::{Oracle, Point, StepKey};
+use sgtula_core::{Oracle, Point, StepKey, approach};
 
 use super::target::Target;
-use super::{Stream, approach, stream_key};
+use super::{Stream, stream_key};
 use crate::whitening::Whitening;
 use crate::{Error, Preconditioner, Settings};
 
@@ -43,20 +43,12 @@ pub(super) fn find(
         if point.is_usable() {
             check_repeatable(target, &point)?;
             if settings.preconditioner != Preconditioner::None {
-                centre_on(&mut point, &mut target.whitening);
+                approach::begin(&mut point, target.whitening.axes_mut());
             }
             return Ok(point);
         }
     }
     Err(Error::NoStart)
-}
-
-fn centre_on(point: &mut Point<f64, Vec<f64>>, identity: &mut Whitening) {
-    let coordinates = point.position.iter_mut().zip(&mut point.subgradient);
-    for ((centre, scale), (x, h)) in identity.axes_mut().zip(coordinates) {
-        (*centre, *scale) = (*x, approach::first_scale(*x, *h));
-        (*x, *h) = (0.0, *h * *scale);
-    }
 }
 
 fn middle(target: &Target, settings: &Settings) -> Result<Vec<f64>, Error> {

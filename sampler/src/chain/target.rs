@@ -107,9 +107,11 @@ impl Potential for Target<'_> {
         self.place(whitened);
         let Model { potential, oracle, bounded, .. } = &mut self.model;
         // Rounding can put a point on a bound, where the potential need not be defined.
-        if bounded.iter().zip(&self.constrained).any(|((_, support), point)| {
-            !(support.lower < point.value && point.value < support.upper)
-        }) {
+        if bounded
+            .iter()
+            .zip(&self.constrained)
+            .any(|((_, support), point)| !support.contains(point.value))
+        {
             subgradient.fill(0.0);
             return Ok(f64::INFINITY);
         }

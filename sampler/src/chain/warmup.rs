@@ -6,23 +6,19 @@
 //! whitening, and settle its step size and thinning.
 
 use serde::{Deserialize, Serialize};
+use sgtula_core::approach::QUIET_STEPS;
+use sgtula_core::shaping::{self, FIRST_STEP_SIZE, FIRST_WINDOW, LEAST_MOVES};
 use sgtula_core::{Metropolis, StepAdaptation};
 
-use super::approach;
 use super::mover::Mover;
 use super::window::{Motion, Window};
 use crate::whitening::Evidence;
 use crate::{Error, Preconditioner, Settings, bias};
 
-/// The approach ends after so many quiet steps in a row.
-const QUIET_STEPS: u32 = 12;
 const MAX_APPROACH: u64 = 3000;
-const FIRST_SHAPING: Stage = Stage::Shaping { steps: 24, repeats: 0 };
-const FIRST_STEP_SIZE: f64 = 0.05;
+const FIRST_SHAPING: Stage = Stage::Shaping { steps: FIRST_WINDOW as u64, repeats: 0 };
 /// Windows that are repeated because the chain is still on its way in.
 const MAX_REPEATS: u32 = 200;
-/// A window with fewer moves says nothing about scales.
-const LEAST_MOVES: u64 = 6;
 /// The mixing times that the last shaping window must last.
 const SHAPING_TIMES: f64 = 48.0;
 /// The bias measure that an unadjusted step size is tuned to.
@@ -75,7 +71,7 @@ impl Tuning {
     /// Takes one step of the approach.
     pub(super) fn approach(&mut self, mover: &mut Mover) -> Result<(), Error> {
         let Stage::Approaching { quiet_steps } = &mut self.stage else { return Ok(()) };
-        *quiet_steps = if approach::step(mover)? { *quiet_steps + 1 } else { 0 };
+        *quiet_steps = if mover.approach_step()? { *quiet_steps + 1 } else { 0 };
         if *quiet_steps >= QUIET_STEPS || mover.steps >= MAX_APPROACH {
             self.stage = FIRST_SHAPING;
         }
@@ -148,7 +144,7 @@ impl Tuning {
         repeats: u32,
     ) -> Result<(), Error> {
         let dimension = mover.target.model.dimension;
-        let has_moved = window.accepted >= LEAST_MOVES;
+        let has_moved = window.accepted >= LEAST_MOVES.into();
         if window.points == Evidence::points_wanted(dimension, settings.preconditioner) {
             self.tune_friction(&window);
             self.stage = Stage::Shaping { steps: 2 * steps, repeats };
@@ -157,9 +153,8 @@ impl Tuning {
                 self.begin_tuning(settings);
             }
         } else {
-            // In equilibrium the value varies by about √d.
-            let change = (mover.walker.current.point.value - window.first_value).abs();
-            let is_arriving = change > 3.0 * (dimension as f64 + 1.0).sqrt() || !has_moved;
+            let change = mover.walker.current.point.value - window.first_value;
+            let is_arriving = shaping::is_arriving(change, dimension) || !has_moved;
             self.stage = if is_arriving && repeats < MAX_REPEATS {
                 Stage::Shaping { steps, repeats: repeats + 1 }
             } else {

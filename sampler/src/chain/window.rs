@@ -1,6 +1,6 @@
 //! One stretch of warm-up under a fixed whitening.
 
-use sgtula_core::{Metropolis, Oracle, Outcome, Scheme, StepAdaptation, Verdict};
+use sgtula_core::{Metropolis, Oracle, Scheme, StepAdaptation, Verdict, shaping};
 
 use super::mover::Mover;
 use crate::Error;
@@ -62,11 +62,9 @@ impl Window {
             let verdict = match &mut self.motion {
                 Motion::Adapting(adaptation, settings) => {
                     let settings = Metropolis { step_size: adaptation.step_size(), ..*settings };
-                    let Outcome { verdict, acceptance } =
-                        mover.adjusted_step(&settings.kernel()?)?;
-                    // Walls are met less often with a shorter step, but not much less.
-                    adaptation.update(if verdict == Verdict::Excluded { 0.6 } else { acceptance });
-                    verdict
+                    let outcome = mover.adjusted_step(&settings.kernel()?)?;
+                    adaptation.update(shaping::adaptation_signal(outcome));
+                    outcome.verdict
                 }
                 Motion::Fixed(settings) => mover.adjusted_step(&settings.kernel()?)?.verdict,
                 Motion::Unadjusted(scheme, step_size, _) => {

@@ -1,5 +1,7 @@
 //! The scale of each coordinate, from positions and gradients.
 
+use sgtula_core::shaping;
+
 use crate::series::{Series, VectorMoments, empty_moments};
 
 pub(super) struct ScaleFit {
@@ -26,15 +28,8 @@ impl ScaleFit {
         let evidence = variances.zip(positions.correlations()).zip(old_scales);
         evidence
             .map(|(((variance, gradient_variance), correlation), old): (((f64, f64), f64), f64)| {
-                let sd = variance.sqrt();
                 let has_mixed = count * (1.0 - correlation) > 16.0 * (1.0 + correlation);
-                let (limit, fallback) =
-                    if has_mixed { (1.5 * sd, 1.5 * sd) } else { (10.0 * sd.max(old), 4.0 * sd) };
-                // In equilibrium the scale is at most the sd. A larger one means a gradient that says
-                // little, as on a constant slope or between walls, and then the spread has to do.
-                let scale = (sd / gradient_variance.sqrt()).sqrt();
-                let scale = if scale <= limit { scale } else { fallback };
-                if scale.is_normal() { scale } else { old }
+                shaping::scale(variance, gradient_variance, has_mixed, old)
             })
             .collect()
     }

@@ -13,9 +13,10 @@ use sgtula_core::potentials::{
 };
 use sgtula_core::storage::{Bf16, BlockScale, F16, HalfFormat};
 use sgtula_core::{
-    AdamW, Beta1Schedule, BoostedMap, CounterNoise, Decay, Error, Fold, Langevin, Metropolis,
-    Moments, Potential, Real, Regulariser, RngNoise, Scheme, SquaredNorm, StepAdaptation,
-    StepError, StepKey, StepSizeSchedule, TamedMap, TheoPouLa, ThresholdSchedule, Walker,
+    AdamW, Beta1Schedule, BoostedMap, CHAIN_BUFFERS, Chain, ChainSettings, CounterNoise, Decay,
+    Error, FixedChain, Fold, Langevin, Metropolis, Moments, Potential, Real, Regulariser, RngNoise,
+    Scheme, SquaredNorm, StepAdaptation, StepError, StepKey, StepSizeSchedule, TamedMap, TheoPouLa,
+    ThresholdSchedule, Walker,
 };
 
 fn steps<T: Real>() -> Result<(), Error> {
@@ -56,6 +57,23 @@ fn chain<T: Real>(mut potential: impl Potential<T, Error = Error>) -> Result<(),
     moments.add(walker.current.point.position)?;
     moments.merge(&unknown(Moments::new([T::ZERO; 8], [T::ZERO; 8])?))?;
     unknown((adaptation.result(), moments.variances().last()));
+    Ok(())
+}
+
+fn self_tuning_chains<T: Real>() -> Result<(), StepError<Error>> {
+    let mut well = DoubleWell { dimension: 2 };
+    let potential = unknown(&mut well as &mut dyn Potential<T, Error = Error>);
+    let (start, mut memory) = unknown(([T::ONE; 2], [T::ZERO; 2 * CHAIN_BUFFERS]));
+    let (settings, noise) = unknown((ChainSettings::default(), RngNoise::seeded(0, 0)));
+    let (position, memory) = unknown((&start[..], &mut memory[..]));
+    let mut borrowed = Chain::start_in(potential, position, memory, &settings, noise.clone())?;
+    unknown(unknown(&mut borrowed).step(potential)?);
+    unknown((borrowed.health(), borrowed.estimate(unknown(0)), settings.max_evaluations()));
+
+    let mut fixed = FixedChain::<T, 2, 3>::start(potential, &start, &settings, noise)?;
+    fixed.thin_trace(unknown(2))?;
+    unknown(unknown(&mut fixed).step(potential)?);
+    unknown((fixed.health(), fixed.pop_draw(), fixed.trace().iter().last()));
     Ok(())
 }
 
@@ -111,6 +129,7 @@ fn storage() {
 extern "C" fn _start() -> ! {
     loop {
         storage();
+        let _ = unknown((self_tuning_chains::<f32>(), self_tuning_chains::<f64>()));
         let _ = unknown((steps::<f32>(), steps::<f64>(), schedules()));
         let _ = unknown((potentials::<f32>(), potentials::<f64>()));
     }

@@ -1,0 +1,111 @@
+//! The chain's own coordinates, which are unbounded, centred and scaled.
+
+use crate::{Interval, Moments, Oracle, Point, Potential, Real, shaping};
+
+/// A coordinate `y` stands for `centre + scale · y`, mapped into the potential's support.
+#[derive(Clone, Debug)]
+pub(super) struct Frame<B> {
+    pub centres: B,
+    pub scales: B,
+    /// Room for a position in the potential's coordinates.
+    pub placed: B,
+}
+
+impl<B> Frame<B> {
+    pub fn axes_mut<'a, T: Real>(&'a mut self) -> impl Iterator<Item = (&'a mut T, &'a mut T)>
+    where
+        B: AsMut<[T]>,
+    {
+        self.centres.as_mut().iter_mut().zip(self.scales.as_mut())
+    }
+
+    /// The position in the potential's coordinates, unless rounding puts that on a bound.
+    pub fn place<T: Real, P: Potential<T> + ?Sized>(
+        &mut self,
+        potential: &P,
+        position: &[T],
+    ) -> Option<&[T]>
+    where
+        B: AsRef<[T]> + AsMut<[T]>,
+    {
+        let axes = self.centres.as_ref().iter().zip(self.scales.as_ref());
+        let coordinates = self.placed.as_mut().iter_mut().zip(position).zip(axes);
+        for (index, ((x, &y), (&centre, &scale))) in coordinates.enumerate() {
+            let support = potential.support(index);
+            *x = support.constrain(centre + scale * y).value;
+            if !support.contains(*x) {
+                return None;
+            }
+        }
+        Some(self.placed.as_ref())
+    }
+
+    /// Fits the frame to a window's moments, and rewrites `point` in it, which needs no evaluation.
+    /// Returns the widest standard deviation in the new frame.
+    pub fn refit<T: Real>(
+        &mut self,
+        [positions, gradients]: [&Moments<B>; 2],
+        has_mixed: bool,
+        point: &mut Point<T, B>,
+    ) -> T
+    where
+        B: AsRef<[T]> + AsMut<[T]>,
+    {
+        let variances = positions.variances().zip(gradients.variances());
+        let evidence = positions.means.as_ref().iter().zip(variances);
+        let coordinates = point.position.as_mut().iter_mut().zip(point.subgradient.as_mut());
+        let mut widest = T::ZERO;
+        for (((centre, scale), (y, h)), (&mean, (variance, gradient_variance))) in
+            self.axes_mut().zip(coordinates).zip(evidence)
+        {
+            let factor = shaping::scale(variance, gradient_variance, has_mixed, T::ONE);
+            let (new_centre, new_scale) = (*centre + *scale * mean, *scale * factor);
+            let new_y = (*centre + *scale * *y - new_centre) / new_scale;
+            if new_y.is_finite() && new_scale.is_finite() {
+                (*centre, *scale, *y, *h) = (new_centre, new_scale, new_y, *h * factor);
+                widest = widest.at_least(variance / (factor * factor));
+            }
+        }
+        widest.sqrt()
+    }
+}
+
+/// A potential as the chain sees it, with the Jacobian of its support.
+pub(super) struct Framed<'a, B, P: ?Sized> {
+    pub frame: &'a mut Frame<B>,
+    pub potential: &'a mut P,
+}
+
+impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, P: Potential<T> + ?Sized> Potential<T>
+    for Framed<'_, B, P>
+{
+    type Error = P::Error;
+
+    fn dimension(&self) -> usize {
+        self.potential.dimension()
+    }
+
+    fn oracle(&self) -> Oracle {
+        self.potential.oracle()
+    }
+
+    /// Never inlined, so that flash holds one copy of the potential.
+    #[inline(never)]
+    fn evaluate(&mut self, position: &[T], subgradient: &mut [T]) -> Result<T, P::Error> {
+        let Some(placed) = self.frame.place(self.potential, position) else {
+            return Ok(T::INFINITY);
+        };
+        let mut value = self.potential.evaluate(placed, subgradient)?;
+        let coordinates = subgradient.iter_mut().zip(position).zip(self.frame.axes_mut());
+        for (index, ((h, &y), (centre, scale))) in coordinates.enumerate() {
+            let support = self.potential.support(index);
+            if support != Interval::UNBOUNDED {
+                let point = support.constrain(*centre + *scale * y);
+                *h = *h * point.slope - point.log_jacobian_slope;
+                value = value - point.log_jacobian;
+            }
+            *h = *h * *scale;
+        }
+        Ok(value)
+    }
+}
