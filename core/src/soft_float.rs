@@ -3,6 +3,8 @@
 //! The compiler's routines give every case its due, and are slow for it. These handle only normal
 //! operands with a normal result, and leave the rest to them. The bits are always the same.
 
+#![expect(clippy::unnecessary_lazy_evaluations, reason = "here an operator is a slow call")]
+
 use crate::Words;
 
 /// Whether the target does floating-point arithmetic by library calls.

@@ -12,7 +12,7 @@ pub(super) struct Frame<B> {
 }
 
 impl<B> Frame<B> {
-    pub fn axes_mut<'a, T: Real>(&'a mut self) -> impl Iterator<Item = (&'a mut T, &'a mut T)>
+    pub fn axes_mut<T: Real>(&mut self) -> impl Iterator<Item = (&mut T, &mut T)>
     where
         B: AsMut<[T]>,
     {
