@@ -77,6 +77,10 @@ pub fn trials(name: &str, backend: Option<Arc<dyn Backend>>) -> Vec<Trial> {
 #[doc = include_str!("../../../docs/cpu.md")]
 struct Manual;
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/microcontrollers.md")]
+struct MicrocontrollerManual;
+
 #[cfg(all(doctest, feature = "cuda"))]
 #[doc = include_str!("../../../docs/cuda.md")]
 struct CudaManual;
