@@ -36,6 +36,10 @@
 // Leaves a setting to the library, where the setting says that it may be.
 #define SGTULA_AUTO -1.0
 
+// The floats of memory that an sgtula_chain needs for each coordinate. Some are spare, for later
+// versions.
+#define SGTULA_CHAIN_FLOATS 20
+
 // What a call came to: SGTULA_OK, or one of the SGTULA_ERROR codes. Later versions may add codes.
 typedef uint32_t sgtula_status;
 
@@ -144,6 +148,92 @@ typedef struct {
   // Room for later versions.
   uint32_t reserved[15];
 } sgtula_schedule;
+
+// Unadjusted SG-TULAc steps in float, on fixed arrays, with fixed settings and a generator of their
+// own. They suit a microcontroller better than sgtula_langevin_step_f32(), and use no double.
+//
+// The struct is yours to place. Do not copy or move it, or use it on two threads at once.
+typedef struct {
+  // Private.
+  uint64_t opaque[19];
+  // The coordinates that steps have left alone, because their subgradients were NaN. It is yours
+  // to read and to reset.
+  uint64_t skipped;
+} sgtula_stepper;
+
+// Writes u at `position` to `value`, and all of a subgradient there. An infinite value rules the
+// point out. It returns 0, or anything else to fail the call.
+typedef int (*sgtula_chain_callback)(void *userdata,
+                                     const float *position,
+                                     size_t dimension,
+                                     float *value,
+                                     float *subgradient);
+
+// A chain's potential and settings. The chain keeps its pointers.
+typedef struct {
+  // The seed of the noise.
+  uint64_t seed;
+  // Give each chain its own.
+  uint64_t stream;
+  // The number of coordinates. It must be set.
+  size_t dimension;
+  // It must be set, and stay the same function of the position.
+  sgtula_chain_callback evaluate;
+  // For `evaluate`.
+  void *userdata;
+  // Null, or each coordinate's lower bound, which may be -INFINITY.
+  const float *lower;
+  // Null, or each coordinate's upper bound, which may be INFINITY.
+  const float *upper;
+  // About how many steps tune the chain, from 100 to 1e6; by default 1000.
+  uint32_t warm_up;
+  // A step calls `evaluate` at most 2 * 3^retries - 1 times, and usually once. More let the chain
+  // into narrower places. By default 1.
+  uint32_t retries;
+  // Room for later versions.
+  uint32_t reserved[8];
+} sgtula_chain_config;
+
+// One self-tuning Metropolis chain on exp(-u), in float and in your memory, for a control loop. It
+// has no bias, and advances one bounded step at a time.
+//
+// The struct is yours to place. Do not copy or move it, or use it on two threads at once.
+typedef struct {
+  // Private.
+  uint64_t opaque[40];
+  // Private.
+  void *opaque_pointers[56];
+} sgtula_chain;
+
+// What a chain has found out about one coordinate. Whatever it has too few draws for is NaN.
+typedef struct {
+  // The mean.
+  float mean;
+  // The standard deviation under the target.
+  float sd;
+  // The standard error of the mean, which more steps reduce.
+  float monte_carlo_error;
+  // How many independent draws would give that error.
+  float effective_draws;
+  // Room for later versions.
+  uint32_t reserved[4];
+} sgtula_chain_estimate;
+
+// Whether a chain's estimates can be relied on. Everything is counted from the end of warm-up.
+typedef struct {
+  // The steps taken.
+  uint64_t draws;
+  // Those that met a NaN or a value of -INFINITY.
+  uint64_t undefined;
+  // The share of them that moved.
+  float acceptance;
+  // The least of any coordinate.
+  float effective_draws;
+  // 1 or 0. One chain cannot tell that it has missed a separate mode.
+  uint32_t is_trustworthy;
+  // Room for later versions.
+  uint32_t reserved[5];
+} sgtula_chain_health;
 
 // The call succeeded.
 #define SGTULA_OK 0
@@ -333,6 +423,45 @@ sgtula_status sgtula_langevin_step_f64(const sgtula_langevin_config *config,
 sgtula_status sgtula_theopoula_accumulation(const sgtula_theopoula_config *config,
                                             double *keep,
                                             double *gain);
+
+// Initialises a stepper, which keeps both arrays. The settings mean what they do in
+// sgtula_langevin_config.
+sgtula_status sgtula_stepper_init(sgtula_stepper *stepper,
+                                  float *position,
+                                  const float *subgradient,
+                                  size_t length,
+                                  float step_size,
+                                  float mu,
+                                  float inverse_temperature,
+                                  uint64_t seed,
+                                  uint64_t stream);
+
+// Moves the position one step, given the subgradient that you have written.
+sgtula_status sgtula_stepper_step(sgtula_stepper *stepper);
+
+// A chain's default settings.
+sgtula_chain_config sgtula_chain_default_config(void);
+
+// Starts a chain at `start`, and evaluates the potential there. `memory` has `floats` floats, at
+// least SGTULA_CHAIN_FLOATS * dimension, and is the chain's from now on. If the call fails on
+// anything but a pointer or a length, the chain is left uninitialised.
+sgtula_status sgtula_chain_init(sgtula_chain *chain,
+                                const sgtula_chain_config *config,
+                                const float *start,
+                                float *memory,
+                                size_t floats);
+
+// Takes one step, and gives whether that made a draw, which it does not during warm-up. `position`
+// gets where the chain is. Either output may be null. If the callback fails, the chain can go on.
+sgtula_status sgtula_chain_step(sgtula_chain *chain, float *position, uint32_t *is_draw);
+
+// Gives a coordinate's estimate from all draws so far. There must have been one.
+sgtula_status sgtula_chain_get_estimate(sgtula_chain *chain,
+                                        size_t coordinate,
+                                        sgtula_chain_estimate *estimate);
+
+// Gives whether to trust the estimates. It costs a few divisions for each coordinate.
+sgtula_status sgtula_chain_get_health(sgtula_chain *chain, sgtula_chain_health *health);
 
 #ifdef __cplusplus
 }  // extern "C"

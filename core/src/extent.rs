@@ -1,19 +1,19 @@
 //! Whether a caller's buffers overlap, where Rust's borrows cannot rule that out.
 
-/// The bytes that a step uses of one buffer.
+/// The bytes that a step uses of one buffer. `A` is an address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Extent {
+pub struct Extent<A = u64> {
     /// The address of the first byte.
-    pub start: u64,
+    pub start: A,
     /// The address after the last byte.
-    pub end: u64,
+    pub end: A,
     /// Buffers that are only read may be shared.
     pub is_written: bool,
     /// Lets the caller tell which buffer this is.
     pub label: u32,
 }
 
-impl Extent {
+impl<A: Copy + Default + Ord> Extent<A> {
     /// Whether the two share a byte, and either is written.
     #[inline]
     pub fn clashes_with(&self, other: &Self) -> bool {

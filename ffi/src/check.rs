@@ -3,7 +3,6 @@
 use std::alloc::Layout;
 use std::ffi::c_void;
 
-use sgtula_core::Extent;
 use sgtula_stateless::boundary::Refusal;
 use sgtula_stateless::config::Growable;
 use sgtula_stateless::pointer::{self, Array};
@@ -12,6 +11,9 @@ use smallvec::SmallVec;
 
 use crate::error::{Error, Result};
 use crate::tensor::*;
+
+/// cbindgen:ignore
+pub type Extent = sgtula_core::Extent<usize>;
 
 /// Leaves room for a role in an extent's label.
 const MOST_TENSORS: usize = 1 << 24;
@@ -258,8 +260,8 @@ impl Footprint {
             return Err(Refusal::invalid(name, requirement));
         }
         let label = (self.tensors as u32) << 3 | role as u32;
-        let start = span.data.addr() as u64;
-        let end = start + span.size() as u64;
+        let start = span.data.addr();
+        let end = start + span.size();
         self.extents.push(Extent { start, end, is_written: role != Role::Gradients, label });
         Ok(format)
     }

@@ -15,7 +15,10 @@ static void the_version_and_layout_are_the_headers(void) {
   CHECK(sizeof(sgtula_theopoula_config) == 152 && sizeof(sgtula_adamw_config) == 136);
   CHECK(sizeof(sgtula_langevin_config) == 120 && sizeof(sgtula_schedule) == 112);
   CHECK(sizeof(sgtula_summary) == 120 && sizeof(sgtula_statistics) == 112);
+  CHECK(sizeof(sgtula_chain_estimate) == 32 && sizeof(sgtula_chain_health) == 48);
+  CHECK(sizeof(sgtula_stepper) == 160);
   if (sizeof(void *) != 8) return;
+  CHECK(sizeof(sgtula_chain) == 768 && sizeof(sgtula_chain_config) == 96);
   CHECK(sizeof(sgtula_tensor) == 128 && sizeof(sgtula_potential) == 112);
   CHECK(sizeof(sgtula_sampler_config) == 168 && sizeof(sgtula_minimize_config) == 128);
   CHECK(sizeof(sgtula_cuda_controls) == 128);

@@ -5,7 +5,6 @@
 
 use std::ffi::c_void;
 
-use sgtula_core::Extent;
 use sgtula_cuda::{
     AdamWList, Controls, Counts, Cuda, FoldedList, Format, LangevinList, Slice, State, Stream,
     Tensor, TensorList, TheoPouLaList, Weights,
@@ -16,7 +15,7 @@ use sgtula_stateless::config::{
 use sgtula_stateless::pointer::Array;
 
 use super::sgtula_cuda_controls;
-use crate::check::{Checked, List, Role};
+use crate::check::{Checked, Extent, List, Role};
 use crate::error::{Error, Result};
 use crate::tensor::*;
 

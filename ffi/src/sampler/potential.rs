@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
 use sgtula_sampler::{Interval, Oracle, Potential, PotentialError, StepKey};
+use sgtula_stateless::chain::bounds_at;
 use sgtula_stateless::config::Growable;
 use sgtula_stateless::pointer::{Array, null};
 
@@ -141,9 +142,6 @@ impl Potential for Callbacks {
     }
 
     fn support(&self, coordinate: usize) -> Interval {
-        Interval {
-            lower: self.lower.get(coordinate).copied().unwrap_or(f64::NEG_INFINITY),
-            upper: self.upper.get(coordinate).copied().unwrap_or(f64::INFINITY),
-        }
+        bounds_at(&self.lower, &self.upper, coordinate)
     }
 }

@@ -59,6 +59,7 @@ pub fn boundary<F: Failure>(body: impl FnOnce() -> Result<(), F>) -> sgtula_stat
 }
 
 #[cold]
+#[inline(never)]
 fn report(failure: &impl Failure) -> sgtula_status {
     message::record(failure.words());
     failure.status()

@@ -22,6 +22,11 @@ pub mod schedule;
 
 pub mod arrays;
 
+pub mod stepper;
+
+pub mod chain;
+
 mod backend;
 pub mod boundary;
 pub mod pointer;
+mod slot;

@@ -59,9 +59,9 @@ impl<T> Array<T> {
 
     /// Its bytes.
     #[inline(always)]
-    pub fn extent(&self, is_written: bool) -> Extent {
-        let start = self.first.addr().get() as u64;
-        Extent { start, end: start + (self.len * size_of::<T>()) as u64, is_written, label: 0 }
+    pub fn extent(&self, is_written: bool) -> Extent<usize> {
+        let start = self.first.addr().get();
+        Extent { start, end: start + self.len * size_of::<T>(), is_written, label: 0 }
     }
 
     /// Refuses an overlap with `other`, as is needed if the call writes to either.
