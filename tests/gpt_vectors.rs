@@ -10,7 +10,9 @@ use sgtula_gpt::{Accumulations, Batch, Error, Gradients, IGNORED, Model, Shape};
 
 #[test]
 fn losses_and_gradients_match_every_vector_file() {
-    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors");
+    // The package in `conformance/` builds this file too.
+    let mut above = Path::new(env!("CARGO_MANIFEST_DIR")).ancestors();
+    let directory = above.find_map(|path| path.join("tests/vectors").canonicalize().ok()).unwrap();
     let mut checked = 0;
     for entry in fs::read_dir(directory).unwrap() {
         let path = entry.unwrap().path();
