@@ -7,8 +7,10 @@ apt_install() {
     dpkg -s "$@" >/dev/null 2>&1 && return
     local as_root=()
     ((EUID == 0)) || as_root=(sudo)
-    "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@"
+    # Background jobs take turns, because apt fails if it is already running.
+    mkdir -p "$tools"
+    flock "$tools/apt.lock" "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        sh -c 'apt-get update -qq && apt-get install -y -qq "$@"' sh "$@"
 }
 
 install_python_linters() {
@@ -23,6 +25,12 @@ install_arm_emulator() {
     export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu"
 }
 
+# Fails quietly if rustup cannot reach its server. Calls take turns, because it has no lock of its own.
+try_rustup() {
+    mkdir -p "$tools"
+    flock "$tools/rustup.lock" timeout 120 rustup "$@" >/dev/null 2>&1
+}
+
 # Prints the directory of the standard library's source: rustup's, or else conda-forge's copy.
 rust_source() {
     local version prefix
@@ -30,7 +38,7 @@ rust_source() {
     prefix=$tools/rust-src-$version
     if [[ -d $prefix ]]; then
         :
-    elif timeout 120 rustup component add rust-src >/dev/null 2>&1; then
+    elif try_rustup component add rust-src; then
         prefix=$(rustc --print sysroot)
     else
         micromamba create -q -y -p "$prefix" -c conda-forge --no-deps "rust-src=$version" >&2 || return
@@ -44,15 +52,15 @@ cargo_from_source() {
     local target=$1 library=$2 subcommand=$3 source
     shift 3
     source=$(rust_source) || return
-    # A directory of its own, because RUSTC_BOOTSTRAP would invalidate the host's builds.
+    # A directory of its own, because RUSTC_BOOTSTRAP would invalidate other builds.
     CARGO_TARGET_DIR=$PWD/target/cross RUSTC_BOOTSTRAP=1 __CARGO_TESTS_ONLY_SRC_ROOT=$source \
         cargo "$subcommand" "-Zbuild-std=$library" --target "$target" "$@"
 }
 
 # The same, but with rustup's build of the library if it can be had.
 cross_cargo() {
-    if timeout 120 rustup target add "$1" >/dev/null 2>&1; then
-        CARGO_TARGET_DIR=$PWD/target/cross cargo "$3" --target "$1" "${@:4}"
+    if try_rustup target add "$1"; then
+        CARGO_TARGET_DIR=$PWD/target/cross-prebuilt cargo "$3" --target "$1" "${@:4}"
     else
         cargo_from_source "$@"
     fi
