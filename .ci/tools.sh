@@ -13,10 +13,19 @@ apt_install() {
         sh -c 'apt-get update -qq && apt-get install -y -qq "$@"' sh "$@"
 }
 
-install_python_linters() {
+install_linters() {
     [[ -x $tools/python/bin/pip ]] || python3 -m venv "$tools/python"
-    "$tools/python/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0
+    "$tools/python/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0 clang-format==23.1.8
     PATH=$tools/python/bin:$PATH
+}
+
+install_c_tools() {
+    apt_install cmake make pkg-config g++ gcc-arm-none-eabi libnewlib-arm-none-eabi
+    PATH=$tools/cbindgen/bin:$PATH
+    # Debian has it ready built. Another version would lay the header out differently.
+    is_cbindgen() { [[ $(cbindgen --version 2>/dev/null) == "cbindgen 0.29."* ]]; }
+    is_cbindgen || { apt_install cbindgen-web && is_cbindgen; } ||
+        cargo install --quiet --debug --locked cbindgen --version 0.29.4 --root "$tools/cbindgen"
 }
 
 install_arm_emulator() {
@@ -66,12 +75,13 @@ cross_cargo() {
     fi
 }
 
-# NVIDIA's assembler, and the stub of its driver that programs link against. No GPU is needed.
+# NVIDIA's assembler, its runtime, and the stub of its driver that programs link against. No GPU is needed.
 install_cuda_tools() {
     local prefix=$tools/cuda
-    [[ -x $prefix/bin/ptxas ]] || micromamba create -q -y -p "$prefix" -c conda-forge --no-deps \
+    [[ -x $prefix/bin/ptxas && -e $prefix/targets/x86_64-linux/lib/libcudart.so ]] || micromamba create -q -y -p "$prefix" -c conda-forge --no-deps \
         cuda-nvcc-tools=13.0 cuda-cuobjdump=13.0 cuda-nvdisasm=13.0 \
-        cuda-driver-dev_linux-64=13.0 cuda-cudart-dev_linux-64=13.0
+        cuda-driver-dev_linux-64=13.0 cuda-cudart-dev_linux-64=13.0 \
+        cuda-cudart_linux-64=13.0 cuda-crt-dev_linux-64=13.0
     PATH=$PATH:$prefix/bin
     export CUDA_LIBRARY_PATH=$prefix
 }

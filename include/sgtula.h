@@ -3,7 +3,8 @@
 // Rules for every function:
 //
 // - One that can fail returns an sgtula_status, and sgtula_last_error() then names the cause. A call
-//   that is refused has changed nothing, its outputs included. No call exits or unwinds.
+//   that is refused has changed nothing, its outputs included. No call exits or unwinds; only
+//   SGTULA_ERROR_INTERNAL prints anything.
 // - Null and misaligned pointers are refused, as are buffers that overlap one that is written. A
 //   pointer may be null where its comment says so, or if its length is 0. What cannot be checked is
 //   yours to keep: a pointer must reach as many live elements as you say, and no other thread may
@@ -791,7 +792,8 @@ sgtula_status sgtula_context_new(size_t threads, sgtula_context **context);
 void sgtula_context_free(sgtula_context *context);
 
 // sgtula_theopoula_step_f32() on a list of tensors in any formats. The list counts as one vector,
-// whose coordinates are numbered on from the config's offset. `context` may be null.
+// whose coordinates are numbered on from the config's offset. `context` may be null. With no
+// tensors, it only checks the config.
 sgtula_status sgtula_theopoula_step(const sgtula_context *context,
                                     const sgtula_theopoula_config *config,
                                     uint64_t step,
@@ -969,12 +971,12 @@ sgtula_status sgtula_cuda_new(uint32_t device, sgtula_cuda **cuda);
 void sgtula_cuda_free(sgtula_cuda *cuda);
 
 // Checks tensors whose buffers are in device memory, and keeps those pointers. It allocates and
-// waits for `stream`, so do it once.
+// waits for `cuda_stream`, so do it once.
 sgtula_status sgtula_cuda_list_new(const sgtula_cuda *cuda,
                                    sgtula_rule rule,
                                    const sgtula_tensor *tensors,
                                    size_t count,
-                                   void *stream,
+                                   void *cuda_stream,
                                    sgtula_cuda_list **list);
 
 // Frees the list, once the work that is queued on it has finished. Your buffers are left alone.
@@ -984,55 +986,55 @@ void sgtula_cuda_list_free(sgtula_cuda_list *list);
 sgtula_status sgtula_cuda_list_rebind(sgtula_cuda_list *list,
                                       const sgtula_tensor *tensors,
                                       size_t count,
-                                      void *stream);
+                                      void *cuda_stream);
 
 // Has later steps read these values on the device, and keeps those pointers.
 sgtula_status sgtula_cuda_list_set_controls(sgtula_cuda_list *list,
                                             const sgtula_cuda_controls *controls);
 
-// Waits for `stream`, and gives what the list's steps have skipped since the last such call.
+// Waits for `cuda_stream`, and gives what the list's steps have skipped since the last such call.
 // Either output may be null.
 sgtula_status sgtula_cuda_list_take_counts(sgtula_cuda_list *list,
-                                           void *stream,
+                                           void *cuda_stream,
                                            uint64_t *skipped_coordinates,
                                            uint64_t *skipped_steps);
 
-// Queues sgtula_theopoula_step() on `stream`.
+// Queues sgtula_theopoula_step() on `cuda_stream`.
 sgtula_status sgtula_cuda_theopoula_step(sgtula_cuda_list *list,
                                          const sgtula_theopoula_config *config,
                                          uint64_t step,
-                                         void *stream);
+                                         void *cuda_stream);
 
-// Queues sgtula_theopoula_folded_step() on `stream`.
+// Queues sgtula_theopoula_folded_step() on `cuda_stream`.
 sgtula_status sgtula_cuda_theopoula_folded_step(sgtula_cuda_list *list,
                                                 const sgtula_theopoula_config *config,
                                                 uint64_t step,
-                                                void *stream);
+                                                void *cuda_stream);
 
-// Queues sgtula_adamw_step() on `stream`.
+// Queues sgtula_adamw_step() on `cuda_stream`.
 sgtula_status sgtula_cuda_adamw_step(sgtula_cuda_list *list,
                                      const sgtula_adamw_config *config,
                                      uint64_t step,
-                                     void *stream);
+                                     void *cuda_stream);
 
-// Queues sgtula_langevin_step() on `stream`.
+// Queues sgtula_langevin_step() on `cuda_stream`.
 sgtula_status sgtula_cuda_langevin_step(sgtula_cuda_list *list,
                                         const sgtula_langevin_config *config,
                                         uint64_t step,
-                                        void *stream);
+                                        void *cuda_stream);
 
-// Queues sgtula_langevin_norm() on `stream`. `norm` is in device memory.
+// Queues sgtula_langevin_norm() on `cuda_stream`. `norm` is in device memory.
 sgtula_status sgtula_cuda_langevin_norm(sgtula_cuda_list *list,
                                         const sgtula_langevin_config *config,
-                                        void *stream,
+                                        void *cuda_stream,
                                         double *norm);
 
-// Queues sgtula_langevin_apply() on `stream`. `norm` is in device memory.
+// Queues sgtula_langevin_apply() on `cuda_stream`. `norm` is in device memory.
 sgtula_status sgtula_cuda_langevin_apply(sgtula_cuda_list *list,
                                          const sgtula_langevin_config *config,
                                          uint64_t step,
                                          const double *norm,
-                                         void *stream);
+                                         void *cuda_stream);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -14,7 +14,8 @@ use crate::error::{Error, Result, boundary};
 use crate::tensor::{SGTULA_RULE_LANGEVIN, sgtula_tensor};
 
 /// sgtula_theopoula_step_f32() on a list of tensors in any formats. The list counts as one vector,
-/// whose coordinates are numbered on from the config's offset. `context` may be null.
+/// whose coordinates are numbered on from the config's offset. `context` may be null. With no
+/// tensors, it only checks the config.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_theopoula_step(
     context: *const sgtula_context,

@@ -21,6 +21,7 @@ target_link_libraries(sgtula INTERFACE ${SGTULA_PREFIX}/lib/libsgtula.so)
 
 add_executable(libtorch_tests main.cpp)
 target_link_libraries(libtorch_tests PRIVATE sgtula torch)
+target_compile_definitions(libtorch_tests PRIVATE VECTORS="${PROJECT_SOURCE_DIR}/../vectors")
 add_test(NAME libtorch_tests COMMAND libtorch_tests)
 
 add_subdirectory(../../examples/libtorch example)

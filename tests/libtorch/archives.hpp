@@ -127,3 +127,20 @@ TEST(a_bad_archive_is_refused_and_changes_nothing) {
   restore(optimizer, edited(good, "group_0_lr", 0.01));
   EXPECT(optimizer.steps() == 1 && optimizer.options().lr() == 0.01);
 }
+
+// The file was saved by release 0.1 after these two steps. Every later release must open it.
+TEST(version_1_opens) {
+  Tensors parameters = mixed_parameters();
+  SGTheoPouLA stepped = three_groups(parameters, Options(0.03).beta1(0.5));
+  stepped.options(1).momentum_format(MomentumFormat::Blockwise8);
+  stepped.options(2).momentum_format(MomentumFormat::BFloat16);
+  for (Tensor &one : parameters) one.mutable_grad() = at::ones_like(one);
+  stepped.step(), stepped.step();
+
+  SGTheoPouLA loaded = three_groups(parameters, {});
+  torch::serialize::InputArchive archive;
+  archive.load_from(VECTORS "/libtorch-1.pt");
+  archive >> loaded;
+  EXPECT(loaded.steps() == 2 && checksum_of(loaded) == checksum_of(stepped));
+  EXPECT(state_of(loaded, parameters[1]).momentum().eq(0.75).all().item<bool>());
+}

@@ -8,34 +8,34 @@
 #include <stdlib.h>
 
 struct chain {
-    float step_size, mu, root_step, noise_scale;
-    uint64_t state;
-    float spare;
-    int has_spare;
+  float step_size, mu, root_step, noise_scale;
+  uint64_t state;
+  float spare;
+  int has_spare;
 };
 
 static float uniform(struct chain *chain) {
-    uint64_t old = chain->state;
-    chain->state = old * 6364136223846793005u + 1442695040888963407u;
-    uint32_t word = (uint32_t)((old >> 18 ^ old) >> 27), turn = (uint32_t)(old >> 59);
-    word = word >> turn | word << (-turn & 31);
-    return ((float)word + 0.5f) * 0x1p-32f;
+  uint64_t old = chain->state;
+  chain->state = old * 6364136223846793005u + 1442695040888963407u;
+  uint32_t word = (uint32_t)((old >> 18 ^ old) >> 27), turn = (uint32_t)(old >> 59);
+  word = word >> turn | word << (-turn & 31);
+  return ((float)word + 0.5f) * 0x1p-32f;
 }
 
 static float normal(struct chain *chain) {
-    chain->has_spare = !chain->has_spare;
-    if (!chain->has_spare) return chain->spare;
-    float radius = sqrtf(-2.0f * logf(uniform(chain))), angle = 6.2831853f * uniform(chain);
-    chain->spare = radius * sinf(angle);
-    return radius * cosf(angle);
+  chain->has_spare = !chain->has_spare;
+  if (!chain->has_spare) return chain->spare;
+  float radius = sqrtf(-2.0f * logf(uniform(chain))), angle = 6.2831853f * uniform(chain);
+  chain->spare = radius * sinf(angle);
+  return radius * cosf(angle);
 }
 
 __attribute__((noipa)) void step(struct chain *chain, float *x, const float *h, size_t dimension) {
-    for (size_t i = 0; i < dimension; i++) {
-        float residual = h[i] - chain->mu * x[i];
-        float drift = residual / (1.0f + chain->root_step * fabsf(residual)) + chain->mu * x[i];
-        x[i] += chain->noise_scale * normal(chain) - chain->step_size * drift;
-    }
+  for (size_t i = 0; i < dimension; i++) {
+    float residual = h[i] - chain->mu * x[i];
+    float drift = residual / (1.0f + chain->root_step * fabsf(residual)) + chain->mu * x[i];
+    x[i] += chain->noise_scale * normal(chain) - chain->step_size * drift;
+  }
 }
 
 enum { MOST_DIMENSION = 200, COORDINATE_STEPS = 40000, TICK_MASK = (1 << 24) - 1 };
@@ -44,37 +44,37 @@ enum { CONTROL, RELOAD, CURRENT };
 
 /* The same chain as raw-step.rs counts. */
 static void count(size_t dimension) {
-    struct chain chain = {0.01f, 1.0f, 0.1f, sqrtf(0.02f), dimension, 0.0f, 0};
-    static float x[MOST_DIMENSION], h[MOST_DIMENSION];
-    uint32_t ticks = 0, coordinates = 0;
-    for (size_t i = 0; i < dimension; i++) x[i] = 0.5f;
-    for (; coordinates < COORDINATE_STEPS; coordinates += dimension) {
-        for (size_t i = 0; i < dimension; i++) h[i] = x[i] * x[i] * x[i] - x[i] + copysignf(1, x[i]);
-        uint32_t start = systick[CURRENT];
-        step(&chain, x, h, dimension);
-        ticks += (start - systick[CURRENT]) & TICK_MASK;
-    }
-    /* A tick is 40 ns, and an instruction 128. */
-    unsigned tenths = (unsigned)((uint64_t)ticks * 400 / 128 / coordinates);
-    iprintf("call, d = %u: mean %u.%u a coordinate\n", dimension, tenths / 10, tenths % 10);
+  struct chain chain = {0.01f, 1.0f, 0.1f, sqrtf(0.02f), dimension, 0.0f, 0};
+  static float x[MOST_DIMENSION], h[MOST_DIMENSION];
+  uint32_t ticks = 0, coordinates = 0;
+  for (size_t i = 0; i < dimension; i++) x[i] = 0.5f;
+  for (; coordinates < COORDINATE_STEPS; coordinates += dimension) {
+    for (size_t i = 0; i < dimension; i++) h[i] = x[i] * x[i] * x[i] - x[i] + copysignf(1, x[i]);
+    uint32_t start = systick[CURRENT];
+    step(&chain, x, h, dimension);
+    ticks += (start - systick[CURRENT]) & TICK_MASK;
+  }
+  /* A tick is 40 ns, and an instruction 128. */
+  unsigned tenths = (unsigned)((uint64_t)ticks * 400 / 128 / coordinates);
+  iprintf("call, d = %u: mean %u.%u a coordinate\n", dimension, tenths / 10, tenths % 10);
 }
 
 int main(void) {
-    systick[RELOAD] = TICK_MASK;
-    systick[CONTROL] = 5; /* On, at the core's clock. */
-    static const size_t dimensions[] = {1, 2, 3, 5, 8, 12, 30, MOST_DIMENSION};
-    for (size_t i = 0; i < sizeof dimensions / sizeof *dimensions; i++) count(dimensions[i]);
-    return EXIT_SUCCESS;
+  systick[RELOAD] = TICK_MASK;
+  systick[CONTROL] = 5; /* On, at the core's clock. */
+  static const size_t dimensions[] = {1, 2, 3, 5, 8, 12, 30, MOST_DIMENSION};
+  for (size_t i = 0; i < sizeof dimensions / sizeof *dimensions; i++) count(dimensions[i]);
+  return EXIT_SUCCESS;
 }
 
 void _start(void);
 
 static void reset(void) {
-    *(volatile uint32_t *)0xE000ED88 |= 0xF << 20; /* Turns the FPU on. */
-    _start();
+  *(volatile uint32_t *)0xE000ED88 |= 0xF << 20; /* Turns the FPU on. */
+  _start();
 }
 
 __attribute__((section(".vectors"), used)) static const struct {
-    uint32_t stack;
-    void (*reset)(void);
+  uint32_t stack;
+  void (*reset)(void);
 } vectors = {0x20004000, reset};

@@ -92,21 +92,21 @@ pub unsafe extern "C" fn sgtula_cuda_free(cuda: *mut sgtula_cuda) {
 }
 
 /// Checks tensors whose buffers are in device memory, and keeps those pointers. It allocates and
-/// waits for `stream`, so do it once.
+/// waits for `cuda_stream`, so do it once.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_cuda_list_new(
     cuda: *const sgtula_cuda,
     rule: sgtula_rule,
     tensors: *const sgtula_tensor,
     count: usize,
-    stream: *mut c_void,
+    cuda_stream: *mut c_void,
     list: *mut *mut sgtula_cuda_list,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
     with_cuda!(unsafe {
         create("list", list, || {
             let device = &reference("cuda", cuda)?.device;
-            let list = DeviceList::new(device, rule, &List::new(tensors, count)?, stream)?;
+            let list = DeviceList::new(device, rule, &List::new(tensors, count)?, cuda_stream)?;
             Ok(sgtula_cuda_list { list: Exclusive::new(list) })
         })
     })
@@ -125,10 +125,10 @@ pub unsafe extern "C" fn sgtula_cuda_list_rebind(
     list: *mut sgtula_cuda_list,
     tensors: *const sgtula_tensor,
     count: usize,
-    stream: *mut c_void,
+    cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
-    with_cuda!(boundary(|| unsafe { take(list)?.rebind(&List::new(tensors, count)?, stream) }))
+    with_cuda!(boundary(|| unsafe { take(list)?.rebind(&List::new(tensors, count)?, cuda_stream) }))
 }
 
 /// Has later steps read these values on the device, and keeps those pointers.
@@ -143,12 +143,12 @@ pub unsafe extern "C" fn sgtula_cuda_list_set_controls(
     }))
 }
 
-/// Waits for `stream`, and gives what the list's steps have skipped since the last such call.
+/// Waits for `cuda_stream`, and gives what the list's steps have skipped since the last such call.
 /// Either output may be null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_cuda_list_take_counts(
     list: *mut sgtula_cuda_list,
-    stream: *mut c_void,
+    cuda_stream: *mut c_void,
     skipped_coordinates: *mut u64,
     skipped_steps: *mut u64,
 ) -> sgtula_status {
@@ -157,95 +157,95 @@ pub unsafe extern "C" fn sgtula_cuda_list_take_counts(
         let coordinates = Output::optional("skipped_coordinates", skipped_coordinates)?;
         let steps = Output::optional("skipped_steps", skipped_steps)?;
         coordinates.place().check_apart(steps.place())?;
-        let counts = take(list)?.take_counts(stream)?;
+        let counts = take(list)?.take_counts(cuda_stream)?;
         coordinates.set(counts.skipped_coordinates);
         steps.set(counts.skipped_steps);
         Ok(())
     }))
 }
 
-/// Queues sgtula_theopoula_step() on `stream`.
+/// Queues sgtula_theopoula_step() on `cuda_stream`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_cuda_theopoula_step(
     list: *mut sgtula_cuda_list,
     config: *const sgtula_theopoula_config,
     step: u64,
-    stream: *mut c_void,
+    cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
     with_cuda!(boundary(|| unsafe {
-        take(list)?.theopoula(Growable::read("config", config)?, step, stream)
+        take(list)?.theopoula(Growable::read("config", config)?, step, cuda_stream)
     }))
 }
 
-/// Queues sgtula_theopoula_folded_step() on `stream`.
+/// Queues sgtula_theopoula_folded_step() on `cuda_stream`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_cuda_theopoula_folded_step(
     list: *mut sgtula_cuda_list,
     config: *const sgtula_theopoula_config,
     step: u64,
-    stream: *mut c_void,
+    cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
     with_cuda!(boundary(|| unsafe {
-        take(list)?.folded(Growable::read("config", config)?, step, stream)
+        take(list)?.folded(Growable::read("config", config)?, step, cuda_stream)
     }))
 }
 
-/// Queues sgtula_adamw_step() on `stream`.
+/// Queues sgtula_adamw_step() on `cuda_stream`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_cuda_adamw_step(
     list: *mut sgtula_cuda_list,
     config: *const sgtula_adamw_config,
     step: u64,
-    stream: *mut c_void,
+    cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
     with_cuda!(boundary(|| unsafe {
-        take(list)?.adamw(Growable::read("config", config)?, step, stream)
+        take(list)?.adamw(Growable::read("config", config)?, step, cuda_stream)
     }))
 }
 
-/// Queues sgtula_langevin_step() on `stream`.
+/// Queues sgtula_langevin_step() on `cuda_stream`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_cuda_langevin_step(
     list: *mut sgtula_cuda_list,
     config: *const sgtula_langevin_config,
     step: u64,
-    stream: *mut c_void,
+    cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
     with_cuda!(boundary(|| unsafe {
-        take(list)?.langevin(Growable::read("config", config)?, step, stream)
+        take(list)?.langevin(Growable::read("config", config)?, step, cuda_stream)
     }))
 }
 
-/// Queues sgtula_langevin_norm() on `stream`. `norm` is in device memory.
+/// Queues sgtula_langevin_norm() on `cuda_stream`. `norm` is in device memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_cuda_langevin_norm(
     list: *mut sgtula_cuda_list,
     config: *const sgtula_langevin_config,
-    stream: *mut c_void,
+    cuda_stream: *mut c_void,
     norm: *mut f64,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
     with_cuda!(boundary(|| unsafe {
-        take(list)?.uniform_norm(read_uniform(config)?, norm, stream)
+        take(list)?.uniform_norm(read_uniform(config)?, norm, cuda_stream)
     }))
 }
 
-/// Queues sgtula_langevin_apply() on `stream`. `norm` is in device memory.
+/// Queues sgtula_langevin_apply() on `cuda_stream`. `norm` is in device memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_cuda_langevin_apply(
     list: *mut sgtula_cuda_list,
     config: *const sgtula_langevin_config,
     step: u64,
     norm: *const f64,
-    stream: *mut c_void,
+    cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
     with_cuda!(boundary(|| unsafe {
-        take(list)?.uniform_apply(read_uniform(config)?, step, norm, stream)
+        take(list)?.uniform_apply(read_uniform(config)?, step, norm, cuda_stream)
     }))
 }
 
