@@ -264,14 +264,80 @@ fn goes_on_after_an_error_and_estimates_the_potentials_quantities() {
     let mut chain =
         FixedChain::<f64, 1, 1>::start(&mut potential, &[9.0], &Default::default(), noise).unwrap();
     for _ in 0..50_000 {
-        let before = (chain.draw()[0], chain.health());
         if let Err(error) = chain.step(&mut potential) {
             assert_eq!(error, StepError::Potential("busy"));
-            assert_eq!((chain.draw()[0], chain.health()), before);
         }
     }
     let mean = chain.estimate(0).unwrap().mean;
     assert!((mean - std::f64::consts::FRAC_2_PI.sqrt()).abs() < 0.02, "{mean}");
+}
+
+/// A density in one dimension, whose function gives `None` for an error.
+struct OnInterval(Interval<f32>, fn(f32) -> Option<(f32, f32)>);
+
+impl Potential<f32> for OnInterval {
+    type Error = ();
+
+    fn dimension(&self) -> usize {
+        1
+    }
+
+    fn evaluate(&mut self, x: &[f32], h: &mut [f32]) -> Result<f32, ()> {
+        let value;
+        (value, h[0]) = self.1(x[0]).ok_or(())?;
+        Ok(value)
+    }
+
+    fn support(&self, _: usize) -> Interval<f32> {
+        self.0
+    }
+}
+
+#[test]
+fn a_region_of_errors_is_a_wall() {
+    let mut half_normal = OnInterval(Interval::UNBOUNDED, |x| (x >= 0.0).then(|| normal(x)));
+    for (seed, from) in (0..).zip([0.01, 0.5, 3.0, 100.0]) {
+        let mut chain = start(&mut half_normal, [from], seed);
+        let errors = (0..100_000).filter(|_| chain.step(&mut half_normal).is_err()).count();
+        let mean = chain.estimate(0).unwrap().mean;
+        assert!(errors > 1000 && (mean - (2.0 / PI).sqrt()).abs() < 0.02, "{errors}, {mean}");
+    }
+}
+
+#[test]
+fn does_not_trust_what_single_precision_cannot_resolve() {
+    fn around(x: f32, mean: f32, sd: f32) -> Option<(f32, f32)> {
+        Some((0.5 * ((x - mean) / sd).powi(2), (x - mean) / (sd * sd)))
+    }
+    fn beta(x: f32, shape: f32) -> Option<(f32, f32)> {
+        Some(((1.0 - shape) * (x * (1.0 - x)).ln(), (1.0 - shape) * (1.0 / x - 1.0 / (1.0 - x))))
+    }
+    let within = |end: f32| Interval { lower: -end, upper: end };
+    let unit = Interval { lower: 0.0, upper: 1.0 };
+    for (case, (mut potential, from, is_resolved)) in [
+        (OnInterval(within(1e4), |x| around(x, 1.0, 0.001)), 0.0, false),
+        (OnInterval(within(10.0), |x| around(x, 1.0, 0.001)), 0.0, true),
+        (OnInterval(within(1e9), |x| around(x, 30.0, 10.0)), 0.0, false),
+        (OnInterval(Interval::POSITIVE, |x| around(x, 16e6, 10.0)), 1e7, false),
+        (OnInterval(Interval::UNBOUNDED, |x| around(x, 16e6, 10.0)), 1e7, true),
+        (OnInterval(Interval::UNBOUNDED, |x| around(x, 16e6, 0.3)), 1e7, false),
+        (OnInterval(unit, |x| beta(x, 0.1)), 0.5, false),
+        (OnInterval(unit, |x| beta(x, 0.5)), 0.5, true),
+        (OnInterval(Interval::POSITIVE, |x| Some((x + 0.98 * x.ln(), 1.0 + 0.98 / x))), 1.0, false),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let is_trusted = |seed| {
+            let mut chain = start(&mut potential, [from], seed);
+            (0..200).any(|_| {
+                advance(&mut chain, &mut potential, 100);
+                chain.health().is_trustworthy
+            })
+        };
+        let trusted = (0..40).map(is_trusted).filter(|&is_trusted| is_trusted).count();
+        assert_eq!(trusted, if is_resolved { 40 } else { 0 }, "case {case}");
+    }
 }
 
 #[test]

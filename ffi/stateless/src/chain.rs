@@ -102,8 +102,11 @@ pub struct sgtula_chain_health {
     pub effective_draws: f32,
     /// 1 or 0. One chain cannot tell that it has missed a separate mode.
     pub is_trustworthy: u32,
+    /// 0 if float is too coarse for the target, which is then not trusted: for a coordinate's spread
+    /// at its distance from zero or from its bounds, or for mass that lies against a bound.
+    pub is_resolved: u32,
     /// Room for later versions.
-    pub reserved: [u32; 5],
+    pub reserved: [u32; 4],
 }
 
 /// A chain's default settings.
@@ -125,8 +128,8 @@ pub extern "C" fn sgtula_chain_default_config() -> sgtula_chain_config {
 }
 
 /// Starts a chain at `start`, and evaluates the potential there. `memory` has `floats` floats, at
-/// least SGTULA_CHAIN_FLOATS * dimension, and is the chain's from now on. If the call fails on
-/// anything but a pointer or a length, the chain is left uninitialised.
+/// least SGTULA_CHAIN_FLOATS * dimension, and is the chain's from now on. After a failure,
+/// initialise the chain again before you use it. Never call this during another call on the chain.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_chain_init(
     chain: *mut sgtula_chain,
@@ -171,7 +174,8 @@ pub unsafe extern "C" fn sgtula_chain_init(
 }
 
 /// Takes one step, and gives whether that made a draw, which it does not during warm-up. `position`
-/// gets where the chain is. Either output may be null. If the callback fails, the chain can go on.
+/// gets where the chain is. Either output may be null. If the callback fails, its point is
+/// ruled out, the step is completed and counted, and the call fails; the chain can go on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_chain_step(
     chain: *mut sgtula_chain,
@@ -222,15 +226,15 @@ pub unsafe extern "C" fn sgtula_chain_get_health(
     health: *mut sgtula_chain_health,
 ) -> sgtula_status {
     let find = |state: &State| {
-        let Health { draws, undefined, acceptance, effective_draws, is_trustworthy } =
-            state.chain.health();
-        let is_trustworthy = is_trustworthy.into();
+        let health = state.chain.health();
+        let Health { draws, undefined, acceptance, effective_draws, .. } = health;
         Ok(sgtula_chain_health {
             draws,
             undefined,
             acceptance,
             effective_draws,
-            is_trustworthy,
+            is_trustworthy: health.is_trustworthy.into(),
+            is_resolved: health.is_resolved.into(),
             reserved: [0; _],
         })
     };

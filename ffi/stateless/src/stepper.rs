@@ -30,7 +30,7 @@ struct State {
 }
 
 /// Initialises a stepper, which keeps both arrays. The settings mean what they do in
-/// sgtula_langevin_config.
+/// sgtula_langevin_config. Never call this during a step, as from an interrupt.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_stepper_init(
     stepper: *mut sgtula_stepper,

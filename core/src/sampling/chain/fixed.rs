@@ -61,8 +61,9 @@ impl<T: Real, const D: usize, const TRACE: usize, N: Noise> FixedChain<T, D, TRA
         &mut self,
         potential: &mut P,
     ) -> Result<Option<Outcome<T>>, StepError<P::Error>> {
-        let outcome = self.chain.step(potential)?;
-        if outcome.is_some() {
+        let was_warm = self.chain.is_warm();
+        let outcome = self.chain.step(potential);
+        if was_warm && !matches!(outcome, Err(StepError::Invalid(_))) {
             if self.until_kept == 0 {
                 if self.trace.is_full() {
                     self.trace.pop_front();
@@ -73,7 +74,7 @@ impl<T: Real, const D: usize, const TRACE: usize, N: Noise> FixedChain<T, D, TRA
             }
             self.until_kept -= 1;
         }
-        Ok(outcome)
+        outcome
     }
 
     /// The latest draws since warm-up, oldest first.

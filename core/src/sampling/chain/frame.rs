@@ -1,5 +1,7 @@
 //! The chain's own coordinates, which are unbounded, centred and scaled.
 
+use core::convert::Infallible;
+
 use crate::{Interval, Moments, Oracle, Point, Potential, Real, shaping};
 
 /// A coordinate `y` stands for `centre + scale · y`, mapped into the potential's support.
@@ -9,6 +11,8 @@ pub(super) struct Frame<B> {
     pub scales: B,
     /// Room for a position in the potential's coordinates.
     pub placed: B,
+    /// How many positions rounding has put on a bound.
+    pub on_bounds: u64,
 }
 
 impl<B> Frame<B> {
@@ -34,10 +38,30 @@ impl<B> Frame<B> {
             let support = potential.support(index);
             *x = support.constrain(centre + scale * y).value;
             if !support.contains(*x) {
+                self.on_bounds = self.on_bounds.saturating_add(1);
                 return None;
             }
         }
         Some(self.placed.as_ref())
+    }
+
+    /// Whether each coordinate's scale spans enough values of `T` for its moments to mean anything.
+    pub fn is_resolved<T: Real, P: Potential<T> + ?Sized>(&self, potential: &P) -> bool
+    where
+        B: AsRef<[T]>,
+    {
+        let mut axes = self.centres.as_ref().iter().zip(self.scales.as_ref()).enumerate();
+        axes.all(|(index, (&centre, &scale))| {
+            let spans = |width: T, values, around: T| {
+                width >= T::from_f32(values) * T::EPSILON * around.abs()
+            };
+            let support = potential.support(index);
+            let point = support.constrain(centre);
+            // The map into a bounded support rounds too, and far from its ends much more coarsely.
+            spans(scale * point.slope.abs(), 2.0, point.value)
+                && (support == Interval::UNBOUNDED
+                    || spans(scale, 8.0, T::ONE.at_least(centre.abs())))
+        })
     }
 
     /// Fits the frame to a window's moments, and rewrites `point` in it, which needs no evaluation.
@@ -71,15 +95,20 @@ impl<B> Frame<B> {
 }
 
 /// A potential as the chain sees it, with the Jacobian of its support.
-pub(super) struct Framed<'a, B, P: ?Sized> {
+///
+/// Where the potential fails, this is +∞. A step that was broken off instead would leave out the
+/// rejection that keeps the chain exact, and the approach would try the same point for ever.
+pub(super) struct Framed<'a, B, P: ?Sized, E> {
     pub frame: &'a mut Frame<B>,
     pub potential: &'a mut P,
+    /// The potential's first error.
+    pub failure: &'a mut Option<E>,
 }
 
 impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, P: Potential<T> + ?Sized> Potential<T>
-    for Framed<'_, B, P>
+    for Framed<'_, B, P, P::Error>
 {
-    type Error = P::Error;
+    type Error = Infallible;
 
     fn dimension(&self) -> usize {
         self.potential.dimension()
@@ -91,11 +120,17 @@ impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, P: Potential<T> + ?Sized> Potential<T>
 
     /// Never inlined, so that flash holds one copy of the potential.
     #[inline(never)]
-    fn evaluate(&mut self, position: &[T], subgradient: &mut [T]) -> Result<T, P::Error> {
+    fn evaluate(&mut self, position: &[T], subgradient: &mut [T]) -> Result<T, Infallible> {
         let Some(placed) = self.frame.place(self.potential, position) else {
             return Ok(T::INFINITY);
         };
-        let mut value = self.potential.evaluate(placed, subgradient)?;
+        let mut value = match self.potential.evaluate(placed, subgradient) {
+            Ok(value) => value,
+            Err(error) => {
+                self.failure.get_or_insert(error);
+                return Ok(T::INFINITY);
+            }
+        };
         let coordinates = subgradient.iter_mut().zip(position).zip(self.frame.axes_mut());
         for (index, ((h, &y), (centre, scale))) in coordinates.enumerate() {
             let support = self.potential.support(index);

@@ -5,6 +5,7 @@ mod frame;
 mod tally;
 mod warmup;
 
+use core::convert::Infallible;
 use core::{array, mem};
 
 pub use fixed::FixedChain;
@@ -20,6 +21,9 @@ use crate::{
 
 /// How many buffers of the potential's dimension a [`Chain`] needs.
 pub const CHAIN_BUFFERS: usize = 19;
+
+/// The fewest draws for each proposal that rounds onto a bound, in a chain that is trusted.
+const DRAWS_PER_BOUND: u64 = 200;
 
 /// Settings of a [`Chain`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +63,8 @@ pub struct Chain<T, B, N = RngNoise> {
     tally: Tally<B>,
     draw: B,
     noise: N,
+    /// Known once warm-up is over.
+    is_resolved: bool,
 }
 
 impl<'a, T: Real, N: Noise> Chain<T, &'a mut [T], N> {
@@ -101,15 +107,18 @@ impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, N: Noise> Chain<T, B, N> {
             buffers;
         let (open, between) = (Moments::new(a, b)?, Moments::new(c, d)?);
         let tally = Tally { origin, open, between, within, counts: Counts::default() };
-        let mut frame = Frame { centres, scales, placed };
+        let mut frame = Frame { centres, scales, placed, on_bounds: 0 };
         frame.axes_mut().for_each(|(centre, scale)| (*centre, *scale) = (T::ZERO, T::ONE));
         for (index, (y, &x)) in free.as_mut().iter_mut().zip(position).enumerate() {
             *y = potential.support(index).free(x);
         }
-        let framed = &mut Framed { frame: &mut frame, potential };
-        let mut walker = Walker::start(framed, free, rest, &mut noise)?;
+        let mut failure = None;
+        let framed = &mut Framed { frame: &mut frame, potential, failure: &mut failure };
+        let walker = Walker::start(framed, free, rest, &mut noise).map_err(invalid);
+        let mut walker = unless_failed(failure, walker)?;
         approach::begin(&mut walker.current.point, frame.axes_mut());
-        let mut chain = Self { walker, frame, warm_up, kernel, tally, draw, noise };
+        let mut chain =
+            Self { walker, frame, warm_up, kernel, tally, draw, noise, is_resolved: false };
         chain.identify(potential);
         Ok(chain)
     }
@@ -117,18 +126,29 @@ impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, N: Noise> Chain<T, B, N> {
     /// Takes one step, which evaluates the potential at most [`ChainSettings::max_evaluations`] times
     /// and usually once. Returns its outcome if it made a draw, and `None` during warm-up.
     ///
-    /// After an error the chain is where it was, and can go on.
+    /// A point where the potential fails is ruled out, as by +∞. The step is still completed and
+    /// counted, and then returns the error. The chain can go on.
     pub fn step<P: Potential<T> + ?Sized>(
         &mut self,
         potential: &mut P,
     ) -> Result<Option<Outcome<T>>, StepError<P::Error>> {
         Error::check_length("the potential", self.draw.as_ref().len(), potential.dimension())?;
-        if let Stage::Approaching { .. } = self.warm_up.stage {
-            self.approach(potential)?;
-            return Ok(None);
-        }
-        let framed = &mut Framed { frame: &mut self.frame, potential };
-        let outcome = self.kernel.step(&mut self.walker, framed, &mut self.noise)?;
+        let mut failure = None;
+        let outcome = match self.warm_up.stage {
+            Stage::Approaching { .. } => self.approach(potential, &mut failure).map(|()| None),
+            _ => self.transition(potential, &mut failure),
+        };
+        unless_failed(failure, outcome)
+    }
+
+    fn transition<P: Potential<T> + ?Sized>(
+        &mut self,
+        potential: &mut P,
+        failure: &mut Option<P::Error>,
+    ) -> Result<Option<Outcome<T>>, Error> {
+        let framed = &mut Framed { frame: &mut self.frame, potential, failure };
+        let outcome =
+            self.kernel.step(&mut self.walker, framed, &mut self.noise).map_err(invalid)?;
         if outcome.verdict == Verdict::Accepted {
             self.identify(potential);
         }
@@ -141,6 +161,7 @@ impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, N: Noise> Chain<T, B, N> {
         self.kernel = self.warm_up.metropolis.kernel()?;
         if self.is_warm() {
             self.tally.clear();
+            (self.is_resolved, self.frame.on_bounds) = (self.frame.is_resolved(potential), 0);
         }
         Ok(None)
     }
@@ -163,7 +184,12 @@ impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, N: Noise> Chain<T, B, N> {
 
     /// Whether to trust the estimates. It costs a few divisions per coordinate.
     pub fn health(&self) -> Health<T> {
-        if self.has_draws() { self.tally.health() } else { Health::default() }
+        if !self.has_draws() {
+            return Health::default();
+        }
+        // A few wild proposals land on a bound. Many mean that the target has mass there.
+        let is_clear_of_bounds = self.frame.on_bounds <= self.tally.draws() / DRAWS_PER_BOUND;
+        self.tally.health(self.is_resolved && is_clear_of_bounds)
     }
 
     fn has_draws(&self) -> bool {
@@ -173,11 +199,12 @@ impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, N: Noise> Chain<T, B, N> {
     fn approach<P: Potential<T> + ?Sized>(
         &mut self,
         potential: &mut P,
-    ) -> Result<(), StepError<P::Error>> {
+        failure: &mut Option<P::Error>,
+    ) -> Result<(), Error> {
         let (current, trial) = (&mut self.walker.current.point, &mut self.walker.trial.point);
         approach::propose(current, trial);
-        let framed = &mut Framed { frame: &mut self.frame, potential };
-        trial.evaluate(framed).map_err(StepError::Potential)?;
+        let framed = &mut Framed { frame: &mut self.frame, potential, failure };
+        let Ok(()) = trial.evaluate(framed);
         let was_quiet = approach::settle(current, trial, self.frame.axes_mut());
         self.warm_up.count_approach(was_quiet, current.value)?;
         self.identify(potential);
@@ -190,6 +217,15 @@ impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, N: Noise> Chain<T, B, N> {
             potential.identify(placed, self.draw.as_mut());
         }
     }
+}
+
+fn invalid(error: StepError<Infallible>) -> Error {
+    let StepError::Invalid(error) = error;
+    error
+}
+
+fn unless_failed<R, E>(failure: Option<E>, outcome: Result<R, Error>) -> Result<R, StepError<E>> {
+    failure.map_or(outcome.map_err(StepError::Invalid), |error| Err(StepError::Potential(error)))
 }
 
 fn check_start<T: Real, P: Potential<T> + ?Sized>(

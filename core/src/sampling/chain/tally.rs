@@ -38,8 +38,12 @@ pub struct Health<T> {
     pub undefined: u64,
     /// The least of any quantity, or zero if one is constant, is NaN or has too few draws.
     pub effective_draws: T,
-    /// True from 2176 draws on, if none was undefined, most were not rejected, and the effective draws
-    /// reach both 200 and about `2 · √draws`. One chain cannot tell that it has missed a separate mode.
+    /// False if `T` is too coarse for the target: for a coordinate's spread at its distance from zero
+    /// or from its bounds, or for mass that lies against a bound.
+    pub is_resolved: bool,
+    /// True from 2176 draws on, if the target is resolved, no draw was undefined, most were not
+    /// rejected, and the effective draws reach both 200 and about `2 · √draws`. One chain cannot tell
+    /// that it has missed a separate mode.
     pub is_trustworthy: bool,
 }
 
@@ -132,7 +136,7 @@ impl<B> Tally<B> {
         })
     }
 
-    pub fn health<T: Real>(&self) -> Health<T>
+    pub fn health<T: Real>(&self, is_resolved: bool) -> Health<T>
     where
         B: AsRef<[T]>,
     {
@@ -144,11 +148,11 @@ impl<B> Tally<B> {
             .fold(T::MAX, |least, draws| least.at_most(draws.only_where(draws.is_finite())));
         let acceptance = T::from_count(accepted) / T::from_count(draws);
         let needed = T::from_f32(LEAST_EFFECTIVE_PER_BATCH) * T::from_count(batches);
-        let is_trustworthy = batches >= LEAST_BATCHES
+        let is_trustworthy = is_resolved && batches >= LEAST_BATCHES
             && undefined == 0
             // Tuning aimed at a fifth, so with more the chain is not where it was tuned.
             && rejected < draws / 2
             && effective_draws >= needed.at_least(T::from_f32(LEAST_EFFECTIVE_DRAWS));
-        Health { draws, acceptance, undefined, effective_draws, is_trustworthy }
+        Health { draws, acceptance, undefined, effective_draws, is_resolved, is_trustworthy }
     }
 }
