@@ -2,7 +2,8 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
+use std::process;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,8 +33,19 @@ pub(crate) struct Checkpoint {
 
 /// A directory that no other run can use while this exists.
 pub(crate) struct Directory {
+    /// Absolute, since the program may change its working directory.
     path: PathBuf,
-    _lock: File,
+    lock: File,
+    process: u32,
+}
+
+impl Drop for Directory {
+    /// Closing is not enough while a forked child has the file open. The child must leave the lock.
+    fn drop(&mut self) {
+        if self.process == process::id() {
+            let _ = self.lock.unlock();
+        }
+    }
 }
 
 impl Directory {
@@ -66,7 +78,10 @@ impl Directory {
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => Err(Error::InUse { path: path.into() }),
             // Some network file systems have no locks.
-            Ok(()) | Err(TryLockError::Error(_)) => Ok(Self { path: path.into(), _lock: lock }),
+            Ok(()) | Err(TryLockError::Error(_)) => {
+                let path = path::absolute(path).map_err(Error::reading(path))?;
+                Ok(Self { path, lock, process: process::id() })
+            }
         }
     }
 

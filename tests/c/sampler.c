@@ -1,6 +1,11 @@
 // Sampling and minimising through callbacks.
 
+#define _POSIX_C_SOURCE 200809L
+
 #include <pthread.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "harness.h"
 
@@ -102,6 +107,9 @@ static void a_stopped_run_resumes_from_its_directory(void) {
   OK(sgtula_sampler_new(&potential, &config, "run", &sampler));
   REFUSED(sgtula_sampler_run(sampler, reenter_and_stop_later, sampler), CALLBACK, "cancelled");
   CHECK(counter.calls > 1000);
+  // A child inherits the directory's lock, and must not keep it from its parent.
+  pid_t child = fork();
+  if (child == 0) alarm(60), pause(), _exit(0);
   sgtula_sampler_free(sampler);
 
   REFUSED(sgtula_sampler_new(&potential, &config, "run", &other), FILE, "already holds a run");
@@ -110,6 +118,9 @@ static void a_stopped_run_resumes_from_its_directory(void) {
   CHECK(!other);
   config.seed = 0;
   OK(sgtula_sampler_resume(&potential, &config, "run", &sampler));
+  CHECK(!kill(child, SIGKILL) && waitpid(child, NULL, 0) == child);
+  // The run stays where it was opened.
+  CHECK(!chdir("run"));
   finish_and_compare(sampler);
 }
 
