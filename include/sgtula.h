@@ -232,8 +232,11 @@ typedef struct {
   float effective_draws;
   // 1 or 0. One chain cannot tell that it has missed a separate mode.
   uint32_t is_trustworthy;
+  // 0 if float is too coarse for the target, which is then not trusted: for a coordinate's spread
+  // at its distance from zero or from its bounds, or for mass that lies against a bound.
+  uint32_t is_resolved;
   // Room for later versions.
-  uint32_t reserved[5];
+  uint32_t reserved[4];
 } sgtula_chain_health;
 
 // The call succeeded.
@@ -426,7 +429,7 @@ sgtula_status sgtula_theopoula_accumulation(const sgtula_theopoula_config *confi
                                             double *gain);
 
 // Initialises a stepper, which keeps both arrays. The settings mean what they do in
-// sgtula_langevin_config.
+// sgtula_langevin_config. Never call this during a step, as from an interrupt.
 sgtula_status sgtula_stepper_init(sgtula_stepper *stepper,
                                   float *position,
                                   const float *subgradient,
@@ -444,8 +447,8 @@ sgtula_status sgtula_stepper_step(sgtula_stepper *stepper);
 sgtula_chain_config sgtula_chain_default_config(void);
 
 // Starts a chain at `start`, and evaluates the potential there. `memory` has `floats` floats, at
-// least SGTULA_CHAIN_FLOATS * dimension, and is the chain's from now on. If the call fails on
-// anything but a pointer or a length, the chain is left uninitialised.
+// least SGTULA_CHAIN_FLOATS * dimension, and is the chain's from now on. After a failure,
+// initialise the chain again before you use it. Never call this during another call on the chain.
 sgtula_status sgtula_chain_init(sgtula_chain *chain,
                                 const sgtula_chain_config *config,
                                 const float *start,
@@ -453,7 +456,8 @@ sgtula_status sgtula_chain_init(sgtula_chain *chain,
                                 size_t floats);
 
 // Takes one step, and gives whether that made a draw, which it does not during warm-up. `position`
-// gets where the chain is. Either output may be null. If the callback fails, the chain can go on.
+// gets where the chain is. Either output may be null. If the callback fails, its point is
+// ruled out, the step is completed and counted, and the call fails; the chain can go on.
 sgtula_status sgtula_chain_step(sgtula_chain *chain, float *position, uint32_t *is_draw);
 
 // Gives a coordinate's estimate from all draws so far. There must have been one.
@@ -901,7 +905,8 @@ sgtula_status sgtula_optimizer_save(const sgtula_optimizer *optimizer,
 // add the same groups, with the same lengths and formats.
 sgtula_status sgtula_optimizer_restore(sgtula_optimizer *optimizer, const void *bytes, size_t size);
 
-// sgtula_optimizer_save() to a file. It replaces an earlier one only once it is safely written.
+// sgtula_optimizer_save() to a file. It replaces an earlier one only once it is safely written,
+// and keeps that one's permissions and any symbolic link to it.
 sgtula_status sgtula_optimizer_save_file(const sgtula_optimizer *optimizer, const char *path);
 
 // sgtula_optimizer_restore() from a file.

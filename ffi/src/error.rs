@@ -38,7 +38,7 @@ impl Failure for Error {
     }
 
     fn words(&self) -> [&str; 3] {
-        [&self.1, "", ""]
+        [&self.1[..self.1.floor_char_boundary(boundary::MESSAGE_CAPACITY)], "", ""]
     }
 }
 

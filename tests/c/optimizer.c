@@ -1,5 +1,10 @@
 // The optimiser that owns its state. Its argument is tests/vectors/optimizer-1.safetensors.
 
+#define _POSIX_C_SOURCE 200809L
+
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "harness.h"
 
 enum { N = 300 };
@@ -186,6 +191,25 @@ static void damaged_or_foreign_state_changes_nothing(void) {
   sgtula_optimizer_free(shorter), sgtula_optimizer_free(empty);
 }
 
+static void saving_replaces_only_a_writable_file_and_keeps_its_link_and_mode(void) {
+  Weights weights;
+  initialise(&weights);
+  sgtula_optimizer *optimizer = mixed_optimizer(&weights, N);
+  struct stat found;
+  FILE *file = fopen("private", "w");
+  CHECK(file && !fclose(file) && !chmod("private", 0600) && !symlink("private", "latest"));
+  OK(sgtula_optimizer_save_file(optimizer, "latest"));
+  CHECK(!lstat("latest", &found) && S_ISLNK(found.st_mode));
+  CHECK(!stat("private", &found) && (found.st_mode & 0777) == 0600);
+  CHECK(!chmod("private", 0400) && !mkfifo("pipe", 0600) && !symlink("nowhere", "dangling"));
+  const char *paths[] = {"private", "pipe", "dangling", ".", "..", "new/", "new/.", "new/.."};
+  for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+    REFUSED(sgtula_optimizer_save_file(optimizer, paths[i]), FILE, "cannot write");
+  }
+  OK(sgtula_optimizer_restore_file(optimizer, "private"));
+  sgtula_optimizer_free(optimizer);
+}
+
 static void bad_groups_are_refused(void) {
   static float other[N];
   Weights weights;
@@ -221,5 +245,6 @@ int main(int count, char **arguments) {
   RUN(resuming_repeats_every_bit);
   RUN(format_1_opens);
   RUN(damaged_or_foreign_state_changes_nothing);
+  RUN(saving_replaces_only_a_writable_file_and_keeps_its_link_and_mode);
   RUN(bad_groups_are_refused);
 }

@@ -87,10 +87,11 @@ static void a_child_forked_during_a_step_can_step(void) {
   CHECK(!pthread_join(busy, NULL));
 }
 
-// By now the thread's own variables have been destroyed.
+// By now the thread's destructors have run.
 static void calls_work_in_an_exit_handler(void) {
   sgtula_context_free(shared);
-  if (sgtula_optimizer_new(NULL) != SGTULA_ERROR_NULL || !sgtula_last_error()) _exit(1);
+  if (sgtula_optimizer_new(NULL) != SGTULA_ERROR_NULL || !strstr(sgtula_last_error(), "optimizer"))
+    _exit(1);
 }
 
 int main(void) {

@@ -171,11 +171,10 @@ pub unsafe extern "C" fn sgtula_optimizer_save(
     // SAFETY: by the header's rules.
     boundary(|| unsafe {
         let write = write.ok_or(null("write"))?;
-        let bytes = take(optimizer)?.save()?;
-        match write(userdata, bytes.as_ptr().cast(), bytes.len()) {
+        take(optimizer)?.save(|bytes| match write(userdata, bytes.as_ptr().cast(), bytes.len()) {
             0 => Ok(()),
             code => Err(Error::new(SGTULA_ERROR_CALLBACK, format_args!("write returned {code}"))),
-        }
+        })
     })
 }
 
@@ -193,7 +192,8 @@ pub unsafe extern "C" fn sgtula_optimizer_restore(
     })
 }
 
-/// sgtula_optimizer_save() to a file. It replaces an earlier one only once it is safely written.
+/// sgtula_optimizer_save() to a file. It replaces an earlier one only once it is safely written,
+/// and keeps that one's permissions and any symbolic link to it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sgtula_optimizer_save_file(
     optimizer: *const sgtula_optimizer,

@@ -2,16 +2,17 @@
 //!
 //! Every unsafe function here needs the caller's buffers to still follow the header's rules.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::path::Path;
+use std::fs::{File, Permissions};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
 use std::slice;
 
 use atomicwrites::{AllowOverwrite, AtomicFile};
 use bytemuck::bytes_of_mut;
-use safetensors::tensor::TensorView;
+use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 use sgtula_stateless::status::*;
 
@@ -96,7 +97,8 @@ impl Optimizer {
         entries
     }
 
-    pub unsafe fn save(&mut self) -> Result<Vec<u8>> {
+    /// Hands `write` the index and then each buffer as it is, so that saving needs no second copy.
+    pub unsafe fn save(&mut self, mut write: impl FnMut(&[u8]) -> Result) -> Result {
         let mut progress = self.progress();
         let mut entries = scalars(&mut progress);
         // SAFETY: as the caller vouches.
@@ -104,13 +106,12 @@ impl Optimizer {
         let mut checksum = checksum(entries.iter().map(|entry| (&*entry.name, &*entry.bytes)));
         entries.push(Entry { name: CHECKSUM.into(), dtype: Dtype::U32, bytes: &mut checksum });
 
-        let views = entries.iter().map(|entry| {
-            Ok((&entry.name, TensorView::new(entry.dtype, vec![entry.len()], entry.bytes)?))
-        });
-        let version = HashMap::from([(VERSION_KEY.into(), VERSION.into())]);
-        let views: std::result::Result<Vec<_>, _> = views.collect();
-        let bytes = views.and_then(|views| safetensors::serialize(views, Some(version)));
-        bytes.map_err(|error| Error::new(SGTULA_ERROR_INVALID, error).within("cannot save"))
+        // The widest first, which aligns them all.
+        entries.sort_by_key(|entry| Reverse(entry.dtype.bitsize()));
+        let index = index(&entries).map_err(|error| Error::new(SGTULA_ERROR_INTERNAL, error))?;
+        write(&(index.len() as u64).to_le_bytes())?;
+        write(&index)?;
+        entries.iter().try_for_each(|entry| write(entry.bytes))
     }
 
     pub unsafe fn restore(&mut self, bytes: &[u8]) -> Result {
@@ -139,10 +140,19 @@ impl Optimizer {
     }
 
     pub unsafe fn save_file(&mut self, path: &Path) -> Result {
-        // SAFETY: as the caller vouches.
-        let bytes = unsafe { self.save() }?;
-        let written = AtomicFile::new(path, AllowOverwrite).write(|file| file.write_all(&bytes));
-        written.map_err(|error| file_error("write", path, error.into()))
+        let failed = |cause| file_error("write", path, cause);
+        let (target, permissions) = destination(path).map_err(failed)?;
+        let written = AtomicFile::new(target, AllowOverwrite).write(|file| {
+            permissions.map_or(Ok(()), |kept| file.set_permissions(kept)).map_err(failed)?;
+            let mut file = BufWriter::new(file);
+            // SAFETY: as the caller vouches.
+            unsafe { self.save(|bytes| file.write_all(bytes).map_err(failed)) }?;
+            file.flush().map_err(failed)
+        });
+        written.map_err(|error| match error {
+            atomicwrites::Error::Internal(cause) => failed(cause),
+            atomicwrites::Error::User(error) => error,
+        })
     }
 
     pub unsafe fn restore_file(&mut self, path: &Path) -> Result {
@@ -159,6 +169,39 @@ impl Optimizer {
         };
         restored.map_err(|error| error.within(format_args!("{path:?}")))
     }
+}
+
+/// The file that `path` leads to, and its permissions if it exists. Only an ordinary, writable file
+/// may be replaced.
+fn destination(path: &Path) -> io::Result<(PathBuf, Option<Permissions>)> {
+    let ends_in_its_name = path
+        .file_name()
+        .is_some_and(|name| path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes()));
+    match path.metadata() {
+        Ok(found) if found.permissions().readonly() => Err(ErrorKind::PermissionDenied.into()),
+        Ok(found) if found.is_file() => Ok((path.canonicalize()?, Some(found.permissions()))),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
+        Err(_) if ends_in_its_name && !path.is_symlink() => Ok((path.into(), None)),
+        _ => Err(io::Error::other("it is not the name of an ordinary file")),
+    }
+}
+
+/// The JSON that says where each entry is.
+fn index(entries: &[Entry]) -> io::Result<Vec<u8>> {
+    let mut end = 0;
+    let tensors = entries.iter().map(|entry| {
+        let data_offsets = (end, end + entry.bytes.len());
+        end = data_offsets.1;
+        (
+            entry.name.clone(),
+            TensorInfo { dtype: entry.dtype, shape: vec![entry.len()], data_offsets },
+        )
+    });
+    let version = HashMap::from([(VERSION_KEY.into(), VERSION.into())]);
+    let index = Metadata::new(Some(version), tensors.collect()).map_err(io::Error::other)?;
+    let mut json = serde_json::to_vec(&index)?;
+    json.resize(json.len().next_multiple_of(8), b' ');
+    Ok(json)
 }
 
 fn scalars(progress: &mut [Progress]) -> Vec<Entry<'_>> {

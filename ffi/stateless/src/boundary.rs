@@ -4,6 +4,7 @@ use sgtula_core::Error;
 
 use crate::status::{SGTULA_ERROR_INVALID, SGTULA_OK, sgtula_status};
 
+pub use message::CAPACITY as MESSAGE_CAPACITY;
 pub(crate) use message::last_error;
 
 /// An error that a C caller can be told.
@@ -74,46 +75,45 @@ fn report_panic(payload: std::boxed::Box<dyn core::any::Any + Send>) -> sgtula_s
     crate::status::SGTULA_ERROR_INTERNAL
 }
 
-#[cfg(feature = "std")]
-mod message {
-    use core::cell::RefCell;
-    use core::ffi::c_char;
-    use std::ffi::CString;
-
-    std::thread_local! {
-        // It is gone when C's exit handlers and the destructors of globals run, hence `try_with`.
-        static TEXT: RefCell<CString> = RefCell::default();
-    }
-
-    pub fn record(words: [&str; 3]) {
-        let text = CString::new(words.concat().replace('\0', " ")).unwrap_or_default();
-        let _ = TEXT.try_with(|slot| slot.replace(text));
-    }
-
-    pub fn last_error() -> *const c_char {
-        TEXT.try_with(|text| text.borrow().as_ptr()).unwrap_or(c"".as_ptr())
-    }
-}
-
-#[cfg(not(feature = "std"))]
+/// The last error's text. It has no destructor, so C's exit handlers can still use it.
 mod message {
     use core::ffi::c_char;
     use core::sync::atomic::{AtomicU8, Ordering};
 
-    const CAPACITY: usize = 95;
+    /// The most bytes of a text.
+    ///
+    /// cbindgen:ignore
+    pub const CAPACITY: usize = if cfg!(feature = "std") { 2047 } else { 95 };
 
     /// The last byte is never written, so an interrupt can garble the text but not unterminate it.
-    static TEXT: [AtomicU8; CAPACITY + 1] = [const { AtomicU8::new(0) }; _];
+    type Text = [AtomicU8; CAPACITY + 1];
 
-    pub fn record(words: [&str; 3]) {
-        let bytes = words.iter().flat_map(|word| word.bytes()).chain([0]);
-        for (slot, byte) in TEXT[..CAPACITY].iter().zip(bytes) {
-            slot.store(byte, Ordering::Relaxed);
+    fn with_text<R>(work: impl FnOnce(&Text) -> R) -> R {
+        cfg_select! {
+            feature = "std" => {
+                std::thread_local!(static TEXT: Text = const { [const { AtomicU8::new(0) }; _] });
+                TEXT.with(work)
+            }
+            _ => {
+                static TEXT: Text = [const { AtomicU8::new(0) }; _];
+                work(&TEXT)
+            }
         }
     }
 
+    /// What does not fit is cut off.
+    pub fn record(words: [&str; 3]) {
+        let bytes = words.iter().flat_map(|word| word.bytes()).chain([0]);
+        with_text(|text| {
+            text[..CAPACITY]
+                .iter()
+                .zip(bytes)
+                .for_each(|(slot, byte)| slot.store(byte, Ordering::Relaxed));
+        });
+    }
+
     pub fn last_error() -> *const c_char {
-        TEXT.as_ptr().cast()
+        with_text(|text| text.as_ptr().cast())
     }
 }
 
