@@ -24,17 +24,16 @@ impl<A: Copy + Default + Ord> Extent<A> {
     /// The first two that clash, of extents that are sorted by their starts.
     #[inline]
     pub fn first_clash(sorted: &[Self]) -> Option<[Self; 2]> {
-        // Of the earlier ones, only the read and the written one that reach furthest matter.
-        let (mut read, mut written) = (Self::default(), Self::default());
-        for &extent in sorted {
-            if let Some(earlier) = [written, read].into_iter().find(|e| e.clashes_with(&extent)) {
-                return Some([earlier, extent]);
+        let (mut used_until, mut written_until) = (A::default(), A::default());
+        let later = sorted.iter().position(|extent| {
+            let until = if extent.is_written { used_until } else { written_until };
+            used_until = used_until.max(extent.end);
+            if extent.is_written {
+                written_until = written_until.max(extent.end);
             }
-            let furthest = if extent.is_written { &mut written } else { &mut read };
-            if extent.end > furthest.end.max(extent.start) {
-                *furthest = extent;
-            }
-        }
-        None
+            extent.start < until.min(extent.end)
+        })?;
+        let (earlier, [later, ..]) = sorted.split_at_checked(later)? else { return None };
+        earlier.iter().find(|extent| extent.clashes_with(later)).map(|&earlier| [earlier, *later])
     }
 }

@@ -7,7 +7,6 @@ use sgtula_stateless::boundary::Refusal;
 use sgtula_stateless::config::Growable;
 use sgtula_stateless::pointer::{self, Array};
 use sgtula_stateless::status::SGTULA_ERROR_OVERLAP;
-use smallvec::SmallVec;
 
 use crate::error::{Error, Result};
 use crate::tensor::*;
@@ -17,8 +16,6 @@ pub type Extent = sgtula_core::Extent<usize>;
 
 /// Leaves room for a role in an extent's label.
 const MOST_TENSORS: usize = 1 << 24;
-/// The most extents of a call on one tensor.
-const FEW: usize = 8;
 
 /// What a buffer is to its tensor.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -133,6 +130,80 @@ impl sgtula_tensor {
             _ => None,
         }
     }
+
+    /// Checks each buffer by itself, and gives `used` its extent. Returns the formats of the weights
+    /// and state, one bit each.
+    #[inline(always)]
+    fn check(
+        &self,
+        rule: sgtula_rule,
+        mut used: impl FnMut(Role, Extent),
+    ) -> std::result::Result<u32, Refusal> {
+        self.check_reserved("the struct")?;
+        if self.length == 0 {
+            return Ok(0);
+        }
+        // Spelt out, so that each call is compiled for its role.
+        let stored = self.check_buffer(Role::Weights, rule, &mut used)?;
+        self.check_buffer(Role::Gradients, rule, &mut used)?;
+        let stored = stored
+            | self.check_buffer(Role::Momentum, rule, &mut used)?
+            | self.check_buffer(Role::Variance, rule, &mut used)?
+            | self.check_buffer(Role::Master, rule, &mut used)?;
+        self.check_buffer(Role::Scales, rule, &mut used).map(|_| stored)
+    }
+
+    /// Returns the bit of the buffer's format, if it is used.
+    #[inline(always)]
+    fn check_buffer(
+        &self,
+        role: Role,
+        rule: sgtula_rule,
+        used: &mut impl FnMut(Role, Extent),
+    ) -> std::result::Result<u32, Refusal> {
+        let (span, name) = (self.span(role), role.name());
+        let Some(Formats(allowed, requirement)) = self.formats(role, rule) else {
+            return span
+                .data
+                .is_null()
+                .then_some(0)
+                .ok_or(Refusal::invalid(name, "null for this call"));
+        };
+        let start = span.data.addr();
+        pointer::check(name, start, span.len, span.element())?;
+        let format = 1_u32.unbounded_shl(span.format);
+        if format & allowed == 0 {
+            return Err(Refusal::invalid(name, requirement));
+        }
+        let is_written = role != Role::Gradients;
+        used(role, Extent { start, end: start + span.size(), is_written, label: 0 });
+        Ok(format)
+    }
+
+    /// The checks of a list that is just this tensor, with no allocation or sort. Returns whether it
+    /// computes in `f64`, or `None` to have the general checks find what is wrong.
+    #[inline(always)]
+    fn check_alone(&self, rule: sgtula_rule, others: [Extent; 2]) -> Option<bool> {
+        let (mut earlier, mut is_apart) = ([Extent::default(); Role::ALL.len()], true);
+        let stored = self.check(
+            rule,
+            #[inline(always)]
+            |role, extent| {
+                for seen in [&others[..], &earlier[..role as usize]] {
+                    is_apart &= !seen.iter().any(|other| other.clashes_with(&extent));
+                }
+                earlier[role as usize] = extent;
+            },
+        );
+        is_f64(stored.ok()?).filter(|_| is_apart && !others[0].clashes_with(&others[1]))
+    }
+}
+
+/// Whether weights and state of these formats compute in `f64`. They may not have both full formats.
+#[inline(always)]
+fn is_f64(stored: u32) -> Option<bool> {
+    let full = stored & Formats::FULL.0;
+    (full != Formats::FULL.0).then_some(full & !Formats::F32 != 0)
 }
 
 /// Tensors whose buffers are fit for one kind of step.
@@ -151,12 +222,12 @@ impl<'a> Checked<'a> {
     /// Checks the caller's list, and that none of it clashes with the call's `other` memory.
     #[inline(always)]
     pub fn new(list: &'a List, rule: sgtula_rule, other: Extent) -> Result<Self> {
-        let mut footprint = Footprint::default();
-        footprint.extents.reserve(3 * list.tensors.len() + 2);
-        let is_f64 = footprint.add(list.tensors, rule)?;
-        footprint.extents.push(Extent { label: u32::MAX, ..list.extent });
-        footprint.extents.push(Extent { label: u32::MAX, ..other });
-        footprint.check_disjoint().map(|()| Self { tensors: list.tensors, is_f64 })
+        let others = [list.extent, other];
+        let is_f64 = match list.tensors {
+            [only] if let Some(is_f64) = only.check_alone(rule, others) => is_f64,
+            tensors => Footprint::check(tensors, rule, others)?,
+        };
+        Ok(Self { tensors: list.tensors, is_f64 })
     }
 
     /// Those that are not empty, whose buffers have therefore been checked, and their places.
@@ -189,95 +260,44 @@ impl List<'_> {
     }
 }
 
-/// The memory that some tensors use. One tensor needs no allocation.
+/// The memory that some tensors use.
 #[derive(Clone, Default)]
 pub struct Footprint {
-    extents: SmallVec<[Extent; FEW]>,
+    extents: Vec<Extent>,
     tensors: usize,
 }
 
 impl Footprint {
+    /// Returns whether the tensors compute in `f64`.
+    #[inline(always)]
+    fn check(tensors: &[sgtula_tensor], rule: sgtula_rule, others: [Extent; 2]) -> Result<bool> {
+        let mut footprint = Self { extents: Vec::with_capacity(4 * tensors.len() + 2), tensors: 0 };
+        let is_f64 = footprint.add(tensors, rule)?;
+        footprint.extents.extend(others.map(|other| Extent { label: u32::MAX, ..other }));
+        footprint.check_disjoint().map(|()| is_f64)
+    }
+
     /// Checks each buffer by itself, and returns whether the tensors compute in `f64`.
     #[inline(always)]
     pub fn add(&mut self, tensors: &[sgtula_tensor], rule: sgtula_rule) -> Result<bool> {
         let mut stored = 0;
         for tensor in tensors {
-            let added = self.add_tensor(tensor, rule).map_err(Error::from);
+            let index = self.tensors;
+            let checked = tensor.check(rule, |role, extent| {
+                self.extents.push(Extent { label: (index as u32) << 3 | role as u32, ..extent });
+            });
             stored |=
-                added.map_err(|error| error.within(format_args!("tensor {}", self.tensors)))?;
+                checked.map_err(|why| Error::from(why).within(format_args!("tensor {index}")))?;
             self.tensors += 1;
         }
-        match stored & Formats::FULL.0 {
-            0 | Formats::F32 => Ok(false),
-            both if both == Formats::FULL.0 => {
-                Err(Error::invalid("a list's weights and state", "F32 or F64, not both"))
-            }
-            _ => Ok(true),
-        }
+        is_f64(stored)
+            .ok_or_else(|| Error::invalid("a list's weights and state", "F32 or F64, not both"))
     }
 
-    /// Returns the formats of the weights and state.
-    #[inline(always)]
-    fn add_tensor(
-        &mut self,
-        tensor: &sgtula_tensor,
-        rule: sgtula_rule,
-    ) -> std::result::Result<u32, Refusal> {
-        tensor.check_reserved("the struct")?;
-        if tensor.length == 0 {
-            return Ok(0);
-        }
-        // Spelt out, so that each call is compiled for its role.
-        let stored = self.add_buffer(tensor, Role::Weights, rule)?;
-        self.add_buffer(tensor, Role::Gradients, rule)?;
-        let stored = stored
-            | self.add_buffer(tensor, Role::Momentum, rule)?
-            | self.add_buffer(tensor, Role::Variance, rule)?
-            | self.add_buffer(tensor, Role::Master, rule)?;
-        self.add_buffer(tensor, Role::Scales, rule).map(|_| stored)
-    }
-
-    /// Returns the bit of the buffer's format, if it is used.
-    #[inline(always)]
-    fn add_buffer(
-        &mut self,
-        tensor: &sgtula_tensor,
-        role: Role,
-        rule: sgtula_rule,
-    ) -> std::result::Result<u32, Refusal> {
-        let (span, name) = (tensor.span(role), role.name());
-        let Some(Formats(allowed, requirement)) = tensor.formats(role, rule) else {
-            let is_absent = span.data.is_null();
-            return if is_absent {
-                Ok(0)
-            } else {
-                Err(Refusal::invalid(name, "null for this call"))
-            };
-        };
-        pointer::check(name, span.data.addr(), span.len, span.element())?;
-        let format = 1_u32.unbounded_shl(span.format);
-        if format & allowed == 0 {
-            return Err(Refusal::invalid(name, requirement));
-        }
-        let label = (self.tensors as u32) << 3 | role as u32;
-        let start = span.data.addr();
-        let end = start + span.size();
-        self.extents.push(Extent { start, end, is_written: role != Role::Gradients, label });
-        Ok(format)
-    }
-
-    #[inline]
     pub fn check_disjoint(&mut self) -> Result {
-        // For a few, trying every pair is several times faster than sorting.
-        let extents = &mut self.extents[..];
-        let clashes_with_later = |(index, extent): (usize, &Extent)| {
-            extents[index + 1..].iter().any(|e| e.clashes_with(extent))
-        };
-        if extents.len() <= FEW && !extents.iter().enumerate().any(clashes_with_later) {
-            return Ok(());
-        }
-        extents.sort_unstable_by_key(|extent| extent.start);
-        let Some(clash) = Extent::first_clash(extents) else { return Ok(()) };
+        // The stable sort is the one that profits from buffers that are nearly in order.
+        self.extents.sort_by_key(|extent| extent.start);
+        let Some(clash) = Extent::first_clash(&self.extents) else { return Ok(()) };
         let [first, second] =
             clash.map(|Extent { label, .. }| match Role::ALL.get(label as usize & 7) {
                 Some(role) => role.of(label as usize >> 3),

@@ -1,6 +1,7 @@
 //! Threads for the steps.
 
 use std::io::ErrorKind;
+use std::sync::LazyLock;
 
 use sgtula_cpu::Cpu;
 use sgtula_stateless::pointer::optional;
@@ -39,19 +40,10 @@ pub unsafe extern "C" fn sgtula_context_free(context: *mut sgtula_context) {
     unsafe { free(context) }
 }
 
-/// Runs `work` with the context's threads, or with none. `context` must follow the header's rules.
+/// The context's threads, or none. `context` must follow the header's rules.
 #[inline]
-pub(crate) unsafe fn with_cpu<T>(
-    context: *const sgtula_context,
-    work: impl FnOnce(&Cpu) -> Result<T>,
-) -> Result<T> {
-    let alone;
+pub(crate) unsafe fn cpu<'a>(context: *const sgtula_context) -> Result<&'a Cpu> {
+    static ALONE: LazyLock<Cpu> = LazyLock::new(Cpu::single_threaded);
     // SAFETY: as the caller vouches.
-    work(match unsafe { optional("context", context) }? {
-        Some(sgtula_context(cpu)) => cpu,
-        None => {
-            alone = Cpu::single_threaded();
-            &alone
-        }
-    })
+    Ok(unsafe { optional("context", context) }?.map_or_else(|| &*ALONE, |context| &context.0))
 }

@@ -9,7 +9,7 @@ use sgtula_stateless::status::sgtula_status;
 
 use crate::borrow::{Step, uniform_norm};
 use crate::check::{Checked, List};
-use crate::context::{sgtula_context, with_cpu};
+use crate::context::{cpu, sgtula_context};
 use crate::error::{Error, Result, boundary};
 use crate::tensor::{SGTULA_RULE_LANGEVIN, sgtula_tensor};
 
@@ -102,8 +102,8 @@ pub unsafe extern "C" fn sgtula_langevin_norm(
         let (config, list) = (read_uniform(config)?, List::new(tensors, count)?);
         let norm = Output::required("norm", norm.cast::<[f64; 3]>())?;
         let list = Checked::new(&list, SGTULA_RULE_LANGEVIN, norm.place().extent(true))?;
-        let sum = with_cpu(context, |cpu| Ok(uniform_norm(cpu, &config.settings(), list)?));
-        sum.map(|sum| norm.set(sum.to_array()))
+        norm.set(uniform_norm(cpu(context)?, &config.settings(), list)?.to_array());
+        Ok(())
     })
 }
 
@@ -152,6 +152,7 @@ unsafe fn take(
     unsafe {
         let skipped = Output::optional("skipped", skipped)?;
         let list = Checked::new(&list, step.rule(), skipped.place().extent(true))?;
-        with_cpu(context, |cpu| Ok(step.take(cpu, key, list)?)).map(|count| skipped.set(count))
+        skipped.set(step.take(cpu(context)?, key, list)?);
+        Ok(())
     }
 }

@@ -101,6 +101,18 @@ static void lists(void) {
   LIST((last->length = 1, last->weights.data = &now.skipped), OVERLAP, "another argument");
   LIST((last->length = 1, last->weights.data = list), OVERLAP, "another argument");
 
+  // One tensor alone takes a quicker way through the checks.
+#define ALONE(edit, status, cause)                                                              \
+  (*last = good, edit,                                                                          \
+   FAILS(sgtula_theopoula_step(NULL, &config, 0, last, 1, &now.skipped), SGTULA_ERROR_##status, \
+         cause),                                                                                \
+   CHECK(SAME(now, before)))
+  ALONE(last->momentum.data = NULL, NULL, "tensor 0: momentum is null");
+  ALONE(last->momentum.data = now.w2 + N - 1, OVERLAP, "the weights of tensor 0");
+  ALONE(last->gradients.data = now.m2, OVERLAP, "the gradients of tensor 0");
+  ALONE((last->length = 1, last->momentum.data = &now.skipped), OVERLAP, "another argument");
+  ALONE((last->momentum = (sgtula_buffer){now.doubles, SGTULA_FORMAT_F64}), INVALID, "not both");
+
   *last = good;
   UNCHANGED(sgtula_theopoula_step(NULL, &config, 0, NULL, 1, NULL), NULL, "tensors");
   UNCHANGED(sgtula_theopoula_step(NULL, &config, 0, list, SIZE_MAX, NULL), INVALID, "count");

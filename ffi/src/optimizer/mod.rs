@@ -11,7 +11,7 @@ use sgtula_stateless::pointer::{Array, Output, null, reference};
 use sgtula_stateless::status::{SGTULA_ERROR_CALLBACK, sgtula_status};
 
 use crate::check::List;
-use crate::context::{sgtula_context, with_cpu};
+use crate::context::{cpu, sgtula_context};
 use crate::error::{Error, Result, boundary};
 use crate::handle::{self, Exclusive, create, free};
 use crate::tensor::sgtula_tensor;
@@ -143,7 +143,7 @@ pub unsafe extern "C" fn sgtula_optimizer_step(
     // SAFETY: by the header's rules, which hold for the tensors until the optimiser is freed.
     boundary(|| unsafe {
         let (mut optimizer, skipped) = (take(optimizer)?, Output::optional("skipped", skipped)?);
-        with_cpu(context, |cpu| optimizer.step(cpu)).map(|count| skipped.set(count))
+        optimizer.step(cpu(context)?).map(|count| skipped.set(count))
     })
 }
 
