@@ -70,6 +70,7 @@ pub(super) fn halves(value: u64) -> [u32; 2] {
 /// Rounding is unbiased if each coordinate's bits are uniform and fresh at every step. A
 /// permutation of the index under a new Philox key gives both, at a fraction of Philox's cost.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Dither {
     shift: u32,
     mask: u32,
