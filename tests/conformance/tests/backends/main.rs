@@ -1,10 +1,14 @@
 //! Runs the suite on the core's own loops, on the CPU backend with each instruction set, and with
-//! the feature `cuda` on the CUDA backend.
+//! the features `cuda` and `wgpu` on those backends.
 
 mod core_loops;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+mod interface;
+#[cfg(feature = "wgpu")]
+mod wgpu;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -30,6 +34,10 @@ fn main() -> ExitCode {
     all.extend(cuda::trials());
     #[cfg(not(feature = "cuda"))]
     all.extend(trials("cuda", None));
+    #[cfg(feature = "wgpu")]
+    all.extend(wgpu::trials());
+    #[cfg(not(feature = "wgpu"))]
+    all.extend(trials("wgpu", None));
     libtest_mimic::run(&Arguments::from_args(), all).exit_code()
 }
 

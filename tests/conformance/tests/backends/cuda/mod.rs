@@ -12,18 +12,12 @@ use libtest_mimic::Trial;
 use sgtula_conformance::Backend;
 use sgtula_cuda::{Buffer, Cuda, DeviceInfo, Error, Stream, Tensor, TheoPouLaList};
 
+use crate::interface::{assert_refused, repeating, tests};
 use adapter::CudaBackend;
 
 type Outcome = Result<(), Error>;
 /// A test with its name. It gets a stream of its own.
 type Test = (&'static str, fn(&Stream) -> Outcome);
-
-macro_rules! tests {
-    ($($name:ident),* $(,)?) => {
-        pub const TESTS: &[$crate::cuda::Test] = &[$((stringify!($name), $name)),*];
-    };
-}
-use tests;
 
 pub fn trials() -> Vec<Trial> {
     let cuda = match Cuda::open(0) {
@@ -51,9 +45,8 @@ pub fn trials() -> Vec<Trial> {
 
 const LEN: usize = 1000;
 
-/// Values of both signs that repeat with a prime period.
 fn pattern(scale: f32) -> Vec<f32> {
-    (0..LEN).map(|index| scale * ((index % 251) as f32 - 125.5) / 125.0).collect()
+    repeating(LEN, scale)
 }
 
 /// One tensor's buffers.
@@ -80,10 +73,4 @@ impl Model {
     fn state(&self, stream: &Stream) -> Result<[Vec<f32>; 2], Error> {
         Ok([stream.download(&self.weights)?, stream.download(&self.momentum)?])
     }
-}
-
-#[track_caller]
-fn assert_refused<T>(outcome: Result<T, Error>, expected: &str) {
-    let Err(error) = outcome else { panic!("not refused with {expected:?}") };
-    assert!(error.to_string().contains(expected), "{error}");
 }
