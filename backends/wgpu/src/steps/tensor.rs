@@ -1,6 +1,6 @@
 //! One tensor's buffers, checked to agree in length.
 
-use sgtula_core::Error as Invalid;
+use sgtula_core::{Error as Invalid, Extent};
 
 use crate::{Error, Format, Slice};
 
@@ -83,18 +83,20 @@ impl<const G: usize, const S: usize> Tensor<G, S> {
 pub(super) fn check_overlaps<const G: usize, const S: usize>(
     tensors: &[Tensor<G, S>],
 ) -> Result<(), Error> {
-    let mut all: Vec<_> =
-        tensors.iter().flat_map(Tensor::slices).filter(|(_, slice)| !slice.is_empty()).collect();
+    let mut all: Vec<_> = tensors.iter().flat_map(Tensor::slices).collect();
     all.sort_by_key(|&(_, slice)| (&slice.buffer, slice.byte_offset));
+    let extent = |&(slot, slice): &(usize, &Slice)| {
+        let (bytes, is_written) = (slice.bytes(), BUFFER_NAMES[slot] != "gradients");
+        Extent { start: bytes.start, end: bytes.end, is_written, label: slot as u32 }
+    };
     for in_one_buffer in all.chunk_by(|(_, a), (_, b)| a.buffer == b.buffer) {
-        let (mut used_to, mut written_to) = (0, 0);
-        for &(slot, slice) in in_one_buffer {
-            let (name, bytes) = (BUFFER_NAMES[slot], slice.bytes());
-            let is_written = name != "gradients";
-            let is_clear = bytes.start >= if is_written { used_to } else { written_to };
-            Error::check_buffer(is_clear, name, "must not overlap another buffer of the list")?;
-            used_to = used_to.max(bytes.end);
-            written_to = if is_written { bytes.end } else { written_to };
+        let extents: Vec<_> = in_one_buffer.iter().map(extent).collect();
+        if let Some([_, later]) = Extent::first_clash(&extents) {
+            let name = BUFFER_NAMES[later.label as usize];
+            return Err(Error::Buffer {
+                name,
+                problem: "must not overlap another buffer of the list",
+            });
         }
     }
     Ok(())
