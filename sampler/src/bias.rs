@@ -11,6 +11,8 @@ use sgtula_core::{Error, Langevin, Noise, Point, Scheme};
 use crate::checkpoint::StoredMoments;
 use crate::series::{VectorMoments, empty_moments, expected_maximum};
 
+/// The measure that an unadjusted step size is tuned to.
+pub(crate) const GOAL: f64 = 0.02;
 /// Below 1, since those terms lose their correlation sooner than the draws do.
 pub(crate) const UNADJUSTED_CAUTION: f64 = 0.35;
 
@@ -64,6 +66,25 @@ impl BiasTerms {
         }
         self.moments.add(&self.terms)
     }
+}
+
+/// The measure of unadjusted chains that ran elsewhere. The means and variances are of every yᵢ, then
+/// of every `wᵢ = hᵢ − fᵢ`, and then of every `yᵢwᵢ + λfᵢ²/2`.
+pub fn of_unadjusted(terms: impl IntoIterator<Item = (f64, f64)>, effective_draws: f64) -> f64 {
+    let (means, squares) = terms.into_iter().unzip();
+    let terms =
+        BiasTerms { moments: VectorMoments { count: 1, means, squares }, terms: Vec::new() };
+    measure(&[&terms], effective_draws, UNADJUSTED_CAUTION)
+}
+
+/// A step size that brings the measure nearer to 2%, and whether it was near enough already.
+pub fn retune(step_size: f64, measure: f64) -> (f64, bool) {
+    let ratio = GOAL / measure;
+    let is_near = (0.7..=1.4).contains(&ratio);
+    // Taming's bias goes as √λ and Euler's as λ, so the power lies between 2 and 1. Near the
+    // goal, much of the error is noise.
+    let factor = ratio.powf(if is_near { 0.7 } else { 1.5 }).clamp(0.05, 2.0);
+    ((step_size * factor).clamp(1e-12, 4.0 * GOAL), is_near)
 }
 
 /// The worst departure from either identity, averaged over chains, less `caution` times the Monte

@@ -20,7 +20,7 @@
 #![forbid(unsafe_code)]
 
 mod batches;
-mod bias;
+pub mod bias;
 mod blur;
 pub mod bounds;
 mod chain;

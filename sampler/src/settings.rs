@@ -18,7 +18,8 @@ pub enum Method {
 }
 
 impl Method {
-    pub(crate) fn unadjusted(self) -> Option<Scheme> {
+    /// The scheme, unless this is Metropolis.
+    pub fn unadjusted(self) -> Option<Scheme> {
         match self {
             Self::Metropolis => None,
             Self::Coordinatewise => Some(Scheme::Coordinatewise),

@@ -41,6 +41,20 @@ pub enum Problem {
     Model(String),
 }
 
+impl Problem {
+    /// The verdict on chains of `steps` steps each. `bias` is the bias measure, if they are unadjusted.
+    pub fn find(
+        statistics: &[Statistics],
+        steps: u64,
+        bias: Option<f64>,
+        name: impl Fn(usize) -> String,
+    ) -> Vec<Self> {
+        let mut problems = judge(statistics, steps, name);
+        problems.extend(bias.filter(|&bias| bias > MAX_BIAS).map(|bias| Self::Biased { bias }));
+        problems
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -116,8 +130,9 @@ pub struct Summary {
     /// The time that the diagnostics of the final attempt took.
     #[serde(skip)]
     pub diagnostics_time: Duration,
+    /// How many chains ran.
     #[serde(skip)]
-    chains: usize,
+    pub chains: usize,
 }
 
 impl Summary {
@@ -151,12 +166,10 @@ impl Summary {
         let caution =
             if settings.method == Method::Metropolis { 2.0 } else { bias::UNADJUSTED_CAUTION };
         let bias = bias::measure(&terms, least_ess, caution);
-        let mut problems = judge(&statistics, chains[0].tally.steps, |quantity| {
+        let judged_bias = settings.method.unadjusted().map(|_| bias);
+        let problems = Problem::find(&statistics, chains[0].tally.steps, judged_bias, |quantity| {
             chains[0].mover.target.model.potential.name(quantity)
         });
-        if settings.method != Method::Metropolis && bias > MAX_BIAS {
-            problems.push(Problem::Biased { bias });
-        }
         Ok(Self {
             problems,
             statistics,

@@ -21,8 +21,6 @@ const FIRST_SHAPING: Stage = Stage::Shaping { steps: FIRST_WINDOW as u64, repeat
 const MAX_REPEATS: u32 = 200;
 /// The mixing times that the last shaping window must last.
 const SHAPING_TIMES: f64 = 48.0;
-/// The bias measure that an unadjusted step size is tuned to.
-const BIAS: f64 = 0.02;
 const MAX_BIAS_ROUNDS: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -196,7 +194,8 @@ impl Tuning {
         self.stage = Stage::Tuning { rounds: 0 };
         if settings.method.unadjusted().is_some() {
             // On a standard normal, the bias is λ/2 and the mixing time about 1/λ.
-            self.step_size = settings.step_size.unwrap_or((0.25 * self.step_size).min(2.0 * BIAS));
+            self.step_size =
+                settings.step_size.unwrap_or((0.25 * self.step_size).min(2.0 * bias::GOAL));
             self.mixing_time = self.step_size.recip().min(32.0);
         } else {
             self.step_size = settings.step_size.unwrap_or(self.step_size);
@@ -213,16 +212,12 @@ impl Tuning {
             (self.friction * fitting).sqrt().clamp(0.05, most_friction()).max(wall_rate);
     }
 
-    /// Moves the step size towards [`BIAS`], and returns whether it was near enough already.
+    /// Moves the step size towards [`bias::GOAL`], and returns whether it was near enough already.
     fn tune_bias(&mut self, terms: &bias::BiasTerms, window: &Window) -> bool {
         let effective_draws =
             window.points as f64 * (0.6 * window.stride as f64 / self.mixing_time).min(1.0);
-        let ratio = BIAS / bias::measure(&[terms], effective_draws, bias::UNADJUSTED_CAUTION);
-        let is_near = (0.7..=1.4).contains(&ratio);
-        // Taming's bias goes as √λ and Euler's as λ, so the power lies between 2 and 1. Near the
-        // goal, much of the error is noise.
-        let factor = ratio.powf(if is_near { 0.7 } else { 1.5 }).clamp(0.05, 2.0);
-        let step_size = (self.step_size * factor).clamp(1e-12, 4.0 * BIAS);
+        let measure = bias::measure(&[terms], effective_draws, bias::UNADJUSTED_CAUTION);
+        let (step_size, is_near) = bias::retune(self.step_size, measure);
         self.mixing_time *= self.step_size / step_size;
         self.step_size = step_size;
         is_near
