@@ -2,6 +2,7 @@
 //! bits, and in what only it has.
 
 mod adapter;
+mod chains;
 mod embedding;
 mod failures;
 mod like_the_cpu;
@@ -37,7 +38,9 @@ pub fn trials() -> Vec<Trial> {
             false => trial,
         })
         .collect();
-    for (test, run) in [embedding::TESTS, failures::TESTS, like_the_cpu::TESTS].concat() {
+    for (test, run) in
+        [chains::TESTS, embedding::TESTS, failures::TESTS, like_the_cpu::TESTS].concat()
+    {
         let (gpu, ignored) = (gpu.clone(), gpu.is_none());
         let run = move || Ok(run(&gpu.ok_or("there is no adapter")?)?);
         all.push(Trial::test(format!("{name}::own::{test}"), run).with_ignored_flag(ignored));

@@ -1,0 +1,106 @@
+//! Checks a target's WGSL, and joins it to ours.
+
+use std::collections::HashSet;
+use std::error::Error as _;
+
+use sgtula_core::Scheme;
+use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
+use wgpu::naga::{self, Span};
+
+use super::CHAINS_PER_GROUP;
+use crate::{Error, Target, shaders};
+
+/// On everything that we declare, so that a target may use any other name.
+pub(super) const PREFIX: &str = "sgtula_";
+
+/// The whole shader. The target's text comes first, so that its lines keep their numbers.
+pub(super) fn compose(
+    device: &wgpu::Device,
+    target: &Target,
+    scheme: Scheme,
+) -> Result<String, Error> {
+    let Target { source, dimension, .. } = target;
+    let mut theirs =
+        format!("{source}\nconst DIMENSION = {dimension}u;\n{}", include_str!("prelude.wgsl"));
+    let module =
+        checked(&theirs, source.len()).map_err(|(span, message)| located(source, span, message))?;
+    if !defines(&module, source, "subgradient")? {
+        let message = "it must define `fn subgradient(x: Vector) -> Vector`".into();
+        return Err(located(source, None, message));
+    }
+    if !defines(&module, source, "identify")? {
+        theirs += "fn identify(x: Vector) -> Vector { return x; }\n";
+    }
+    let ours = [
+        &shaders::formulas(device, scheme),
+        &format!("const CHAINS_PER_GROUP = {CHAINS_PER_GROUP}u;\n"),
+        include_str!("state.wgsl"),
+        include_str!("advance.wgsl"),
+        include_str!("approach.wgsl"),
+        include_str!("rewhiten.wgsl"),
+        include_str!("pool.wgsl"),
+    ];
+    Ok(theirs + &prefixed(&ours.concat()))
+}
+
+fn checked(text: &str, their_len: usize) -> Result<naga::Module, (Option<Span>, String)> {
+    let module = naga::front::wgsl::parse_str(text).map_err(|error| {
+        // A clash with the prelude is labelled there first.
+        let mut spans = error.labels().map(|(span, _)| span);
+        let is_theirs = |span: &Span| span.to_range().is_some_and(|range| range.start < their_len);
+        (spans.find(is_theirs), error.message().to_owned())
+    })?;
+    let mut validator = Validator::new(ValidationFlags::all(), Capabilities::all());
+    validator.validate(&module).map_err(|error| {
+        let causes = std::iter::successors(error.as_inner().source(), |&cause| cause.source());
+        let message = causes.fold(error.to_string(), |so_far, cause| format!("{so_far}: {cause}"));
+        // The spans go from the function down to the expression at fault.
+        (error.spans().last().map(|&(span, _)| span), message)
+    })?;
+    Ok(module)
+}
+
+/// Whether it has this function, which must then map a `Vector` to one.
+fn defines(module: &naga::Module, source: &str, name: &str) -> Result<bool, Error> {
+    let named =
+        module.functions.iter().find(|(_, function)| function.name.as_deref() == Some(name));
+    let Some((handle, function)) = named else { return Ok(false) };
+    let vector = module.types.iter().find(|(_, kind)| kind.name.as_deref() == Some("Vector"));
+    let is_vector =
+        |kind| vector.is_some_and(|(_, vector)| module.types[kind].inner == vector.inner);
+    match (&function.arguments[..], &function.result) {
+        ([x], Some(result)) if is_vector(x.ty) && is_vector(result.ty) => Ok(true),
+        _ => {
+            let message = format!("its signature must be `fn {name}(x: Vector) -> Vector`");
+            Err(located(source, Some(module.functions.get_span(handle)), message))
+        }
+    }
+}
+
+/// A fault that shows only after the target's text, such as an open brace, is put at its end.
+fn located(source: &str, span: Option<Span>, message: String) -> Error {
+    let end = source.trim_end().len();
+    let start = span.and_then(Span::to_range).map_or(end, |range| range.start.min(end)) as u32;
+    let place = Span::new(start, start).location(source);
+    Error::Shader { line: place.line_number, column: place.line_position, message }
+}
+
+/// Puts [`PREFIX`] before every use of a name that `text` declares at the start of a line.
+fn prefixed(text: &str) -> String {
+    let is_break = |letter: char| !(letter.is_alphanumeric() || letter == '_');
+    let declared = |line: &'_ str| -> Option<String> {
+        let rest = match line.split_once(' ')? {
+            ("fn" | "const" | "alias" | "struct", rest) => rest,
+            _ => line.split_once("var<")?.1.split_once("> ")?.1,
+        };
+        rest.split(is_break).next().map(String::from)
+    };
+    let names: HashSet<String> = text.lines().filter_map(declared).collect();
+    let tokens = text.split_inclusive(is_break);
+    tokens
+        .flat_map(|token| match names.contains(token.trim_end_matches(is_break)) {
+            true => [PREFIX, token],
+            false => ["", token],
+        })
+        .collect()
+}
