@@ -1,5 +1,5 @@
-//! Criterion benchmarks of the steps and storage formats: on one thread, and with the feature `cuda`
-//! on the first GPU.
+//! Criterion benchmarks of the steps and storage formats: on one thread, and with the features `cuda`
+//! and `wgpu` on each backend's first device.
 
 use anyhow::Result;
 use criterion::{BenchmarkId, Criterion, Throughput};
@@ -22,13 +22,23 @@ fn main() -> Result<()> {
         let stream = sgtula_cuda::Cuda::open(0)?.stream()?;
         cases(&mut criterion, "cuda", &stream, &[4 << 10, 1 << 20, 128 << 20]);
     }
+    #[cfg(feature = "wgpu")]
+    {
+        let gpu = sgtula_wgpu::Gpu::open(0)?;
+        let name = if gpu.info().is_software { "wgpu-software" } else { "wgpu" };
+        cases(&mut criterion, name, &gpu, &[4 << 10, 1 << 20, 32 << 20]);
+        group(&mut criterion, &format!("{name}/many-chains"), &[256, 4 << 10, 64 << 10], |count| {
+            sgtula_workloads::many_chains(&gpu, count, 16)
+        });
+    }
     criterion.final_summary();
     Ok(())
 }
 
 fn cases(criterion: &mut Criterion, backend: &str, device: &impl Device, sizes: &[usize]) {
     let samplers = |case: &Case| case.is_among(&[Step::TulaC, Step::TulaU], &[Storage::F64]);
-    for case in Case::usual().chain(Case::all().filter(samplers)) {
+    for case in Case::usual().chain(Case::all().filter(samplers)).filter(|&case| device.takes(case))
+    {
         group(criterion, &format!("{backend}/{case}"), sizes, |size| {
             device.step(case, &[size], GRADIENT_SCALE)
         });

@@ -24,6 +24,8 @@ struct Device {
     index: Option<u32>,
     name: Option<String>,
     memory_bytes: Option<u64>,
+    /// Whether it only imitates a GPU, on the CPU.
+    software: bool,
     /// Why it cannot be used, and what to do about that.
     problem: Option<String>,
 }
@@ -32,9 +34,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let name = Some(machine::describe(&machine::cpu(None)?));
     let cpu = Device { backend: "cpu", name, memory_bytes: machine::memory(), ..Device::default() };
     let mut devices = vec![cpu];
-    devices.extend(cuda_devices().unwrap_or_else(|problem| {
-        vec![Device { backend: "cuda", problem: Some(problem.to_string()), ..Device::default() }]
-    }));
+    for (backend, found) in [("cuda", cuda_devices()), ("wgpu", wgpu_devices())] {
+        devices.extend(found.unwrap_or_else(|problem| {
+            vec![Device { backend, problem: Some(problem.to_string()), ..Device::default() }]
+        }));
+    }
     print(&devices, arguments.json).context("cannot write the result")
 }
 
@@ -46,6 +50,7 @@ fn cuda_devices() -> Result<Vec<Device>> {
         memory_bytes: Some(info.memory as u64),
         problem: info.check().err().map(|problem| problem.to_string()),
         name: Some(info.name),
+        software: false,
     };
     Ok(sgtula_cuda::DeviceInfo::all()?.into_iter().map(describe).collect())
 }
@@ -55,9 +60,28 @@ fn cuda_devices() -> Result<Vec<Device>> {
     anyhow::bail!(machine::CUDA_IS_NOT_BUILT)
 }
 
+#[cfg(feature = "wgpu")]
+fn wgpu_devices() -> Result<Vec<Device>> {
+    let adapters = sgtula_wgpu::AdapterInfo::all();
+    anyhow::ensure!(!adapters.is_empty(), sgtula_wgpu::Error::NoAdapter);
+    let describe = |(index, info): (u32, sgtula_wgpu::AdapterInfo)| Device {
+        backend: "wgpu",
+        index: Some(index),
+        name: Some(info.to_string()),
+        software: info.is_software,
+        ..Device::default()
+    };
+    Ok((0..).zip(adapters).map(describe).collect())
+}
+
+#[cfg(not(feature = "wgpu"))]
+fn wgpu_devices() -> Result<Vec<Device>> {
+    anyhow::bail!(machine::WGPU_IS_NOT_BUILT)
+}
+
 fn print(devices: &[Device], json: bool) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    for Device { backend, index, name, memory_bytes, problem } in devices {
+    for Device { backend, index, name, memory_bytes, problem, .. } in devices {
         let label = index.map_or(backend.to_string(), |index| format!("{backend} {index}"));
         let memory = memory_bytes.map(|bytes| format!(", {:.1} GB", bytes as f64 / 1e9));
         match problem {

@@ -8,6 +8,23 @@ use sgtula_cpu::Cpu;
 pub const CUDA_IS_NOT_BUILT: &str = "this build has no CUDA. To get it, install NVIDIA's driver and \
      the CUDA toolkit, and build sgtula again with `--features cuda`";
 
+/// What a build without the feature says of WGPU.
+#[cfg(not(feature = "wgpu"))]
+pub const WGPU_IS_NOT_BUILT: &str =
+    "this build has no WGPU. To get it, build sgtula again with `--features wgpu`";
+
+/// The adapter with this number, or else the best one that is not software.
+#[cfg(feature = "wgpu")]
+pub fn wgpu(index: Option<u32>) -> Result<sgtula_wgpu::Gpu> {
+    use sgtula_wgpu::{Error, Gpu};
+    match index.map_or_else(Gpu::open_hardware, Gpu::open) {
+        Err(error @ Error::OnlySoftware { .. }) => {
+            anyhow::bail!("{error}; add --device 0 to use it all the same")
+        }
+        outcome => Ok(outcome?),
+    }
+}
+
 /// By default, one thread per core.
 pub fn cpu(threads: Option<usize>) -> Result<Cpu> {
     Ok(Cpu::with_threads(threads.unwrap_or_else(Cpu::cores))?)

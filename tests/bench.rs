@@ -3,6 +3,7 @@
 mod common;
 
 use std::fs;
+use std::process::Command;
 
 use common::{assert_refused, command, json};
 use serde_json::Value;
@@ -15,9 +16,15 @@ fn rows(arguments: &str) -> Vec<Value> {
 }
 
 fn assert_every_case_is_timed(backend: &str) {
-    let every = "--format f32,f64,bf16,f16,master,8bit";
-    let rows = rows(&format!("--backend {backend} {every} --size 1Ki,300 --tensors 3"));
-    assert_eq!(rows.len(), 31 * 2);
+    assert_cases_are_timed(
+        &format!("--backend {backend} --format f32,f64,bf16,f16,master,8bit"),
+        31,
+    );
+}
+
+fn assert_cases_are_timed(flags: &str, cases: usize) {
+    let rows = rows(&format!("{flags} --size 1Ki,300 --tensors 3"));
+    assert_eq!(rows.len(), cases * 2);
     for (row, parameters) in rows.iter().zip([300, 1024].into_iter().cycle()) {
         let number = |name: &str| row[name].as_f64().unwrap();
         assert_eq!((&row["parameters"], &row["tensors"]), (&parameters.into(), &3.into()));
@@ -74,6 +81,7 @@ fn bad_flags_are_refused_before_anything_runs() {
         ("--step adamw --format 8bit", "only theopoula"),
         ("--device 1", "needs --backend cuda"),
         ("--backend cuda --threads 2", "--threads is for"),
+        ("--backend wgpu --threads 2", "--threads is for"),
         ("--plot speeds.png", "must end in .svg"),
         ("--plot missing/speeds.svg", "does not exist"),
     ] {
@@ -125,5 +133,67 @@ mod cuda {
         assert_cuda_is_unavailable("old-device", "8.0 or later is needed");
         assert_cuda_is_unavailable("old-driver", "11.0 or later is needed");
         assert_cuda_is_unavailable("stub", "only a stub");
+    }
+}
+
+/// The first that `sgtula devices` lists for WGPU.
+fn first_adapter(devices: &mut Command) -> Value {
+    let devices = json(devices)["devices"].as_array().unwrap().clone();
+    devices.into_iter().find(|device| device["backend"] == "wgpu").unwrap()
+}
+
+#[cfg(not(feature = "wgpu"))]
+#[test]
+fn a_build_without_wgpu_says_how_to_get_it() {
+    assert_refused(&mut command("bench --backend wgpu"), "--features wgpu");
+    let problem = first_adapter(&mut command("devices --json"))["problem"].to_string();
+    assert!(problem.contains("--features wgpu"), "{problem}");
+}
+
+/// These fail where there is no adapter, not even a software one.
+#[cfg(feature = "wgpu")]
+mod wgpu {
+    use super::*;
+
+    #[test]
+    fn every_case_is_timed() {
+        assert_cases_are_timed("--backend wgpu --device 0 --step adamw,tula-u", 4);
+        assert_cases_are_timed("--backend wgpu --device 0 --format f32", 6);
+        for (flags, cause) in [
+            ("--device 0 --format f32,f64", "has no format f64"),
+            ("--device 0 --size 1000Gi", "GB of memory"),
+            ("--device 99", "no adapter 99"),
+        ] {
+            assert_refused(&mut command(&format!("bench --backend wgpu {flags}")), cause);
+        }
+    }
+
+    #[test]
+    fn software_is_named_and_must_be_asked_for() {
+        let adapter = first_adapter(&mut command("devices --json"));
+        let name = adapter["name"].as_str().expect("an adapter");
+        assert_eq!(adapter["software"], name.contains("software-rendered"));
+        let mut bench =
+            command(&format!("{QUICK} --backend wgpu --step ula --format f32 --size 1"));
+        if adapter["software"] == true {
+            assert_refused(&mut bench, "add --device 0");
+            bench.args(["--device", "0"]);
+        }
+        assert_eq!(json(&mut bench)["device"], name);
+    }
+
+    #[test]
+    fn a_machine_without_an_adapter_is_told_so() {
+        // wgpu then has none of the APIs that it was built with.
+        let run = |arguments| {
+            let mut command = command(arguments);
+            command.env("WGPU_BACKEND", "gl");
+            command
+        };
+        for arguments in ["bench --backend wgpu", "sample double-well --backend wgpu --device 0"] {
+            assert_refused(&mut run(arguments), "no GPU adapter was found");
+        }
+        let problem = first_adapter(&mut run("devices --json"))["problem"].to_string();
+        assert!(problem.contains("no GPU adapter was found"), "{problem}");
     }
 }

@@ -368,3 +368,75 @@ fn bad_input_is_refused_with_its_cause() {
         assert_refused(&mut sample(&directory, arguments), cause);
     }
 }
+
+#[test]
+fn what_a_gpu_cannot_do_is_refused() {
+    let directory = tempfile::tempdir().unwrap();
+    for (arguments, cause) in [
+        ("--device 0", "needs --backend wgpu"),
+        ("lasso --backend wgpu", "only the models"),
+        ("--backend wgpu --method metropolis", "--method metropolis needs --backend cpu"),
+        ("--backend wgpu --keep draws", "--keep draws needs"),
+        ("--backend wgpu --minimise", "--minimise needs"),
+        ("--backend wgpu --out run --resume", "--resume needs --backend cpu"),
+        ("--backend wgpu --threads 2", "--threads needs"),
+        ("--backend wgpu --preconditioner none", "--preconditioner none needs"),
+        ("double-well --backend wgpu --penalty 1 --scad 1", "--scad needs --backend cpu"),
+        #[cfg(not(feature = "wgpu"))]
+        ("double-well --backend wgpu --out run", "--features wgpu"),
+        #[cfg(feature = "wgpu")]
+        ("double-well --backend wgpu --dimension 1000 --out run", "from 1 to 512"),
+        #[cfg(feature = "wgpu")]
+        ("double-well --backend wgpu --device 0 --chains 4 --out run", "chains must be from 16"),
+    ] {
+        assert_refused(&mut sample(&directory, arguments), cause);
+    }
+    assert!(!directory.path().join("run").exists());
+}
+
+/// These fail where there is no adapter, not even a software one.
+#[cfg(feature = "wgpu")]
+mod wgpu {
+    use super::*;
+
+    const ON_GPU: &str = "--backend wgpu --device 0 --chains 16";
+
+    /// The CPU's chains are exact, and the GPU's are tuned to a bias of 2%.
+    fn assert_agrees_with_the_cpu(directory: &TempDir, model: &str) {
+        let exact = json(&mut sample(directory, &format!("{model} --draws 10000 --json")));
+        let found = json(&mut sample(directory, &format!("{model} {ON_GPU} --out run --json")));
+        assert_eq!(found["names"], exact["names"]);
+        let [means, sds, exact_means, exact_sds] =
+            [(&found, "mean"), (&found, "sd"), (&exact, "mean"), (&exact, "sd")]
+                .map(|(result, name)| figures(result, name));
+        for (index, sd) in exact_sds.into_iter().enumerate() {
+            assert!((means[index] - exact_means[index]).abs() < 0.08 * sd, "{found}\n{exact}");
+            assert!((sds[index] / sd - 1.0).abs() < 0.06, "{found}\n{exact}");
+        }
+        let written = |name| directory.path().join("run").join(name).exists();
+        assert!(written("summary.csv") && written("report.html") && !written("draws.npy"));
+    }
+
+    #[test]
+    fn the_double_well_agrees_with_the_cpu() {
+        let model = "double-well --dimension 2 --penalty 0.5 --beta 2";
+        assert_agrees_with_the_cpu(&tempfile::tempdir().unwrap(), model);
+    }
+
+    #[test]
+    fn phase_retrieval_agrees_with_the_cpu() {
+        let SparseSignal { real, imaginary, magnitudes, .. } = SparseSignal::new(2, 1, 16, 1);
+        let entry = |index: usize| format!("{}{:+}j", real[index], -imaginary[index]);
+        let row = |k: usize| format!("{},{},{}\n", entry(2 * k), entry(2 * k + 1), magnitudes[k]);
+        let directory = with_file("a.csv", &(0..16).map(row).collect::<String>());
+        assert_agrees_with_the_cpu(&directory, "phase-retrieval a.csv --penalty 0.002");
+    }
+
+    #[test]
+    fn a_large_step_size_fails_the_run() {
+        let arguments = format!("double-well --dimension 1 {ON_GPU} --step-size 0.2");
+        let output = command(&format!("sample {arguments}")).output().unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        assert!(output.status.code() == Some(3) && text.contains("draws are biased"), "{text}");
+    }
+}

@@ -15,7 +15,7 @@ pub struct Arguments {
     /// Where to run
     #[arg(long, default_value = "cpu")]
     pub backend: Backend,
-    /// Which GPU, as `sgtula devices` numbers them [default: 0]
+    /// Which GPU, as `sgtula devices` numbers them [default: 0, unless that is software]
     #[arg(long, value_name = "N")]
     pub device: Option<u32>,
     /// On the CPU [default: one per core]
@@ -27,7 +27,7 @@ pub struct Arguments {
     step: Vec<Step>,
     /// Storage formats, separated by commas
     #[arg(long, value_delimiter = ',')]
-    format: Vec<Storage>,
+    pub format: Vec<Storage>,
     /// Parameter counts, such as 1000,64Ki,256Mi [default: four, from cache to main memory]
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = parse_size)]
     pub size: Vec<usize>,
@@ -49,6 +49,7 @@ pub struct Arguments {
 pub enum Backend {
     Cpu,
     Cuda,
+    Wgpu,
 }
 
 impl Arguments {

@@ -9,14 +9,14 @@ use std::io::{self, Write};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::json;
-use sgtula_workloads::{Case, Device, GRADIENT_SCALE};
+use sgtula_workloads::{Case, Device, GRADIENT_SCALE, race};
 
 pub use arguments::Arguments;
 use arguments::{Backend, size_label};
 
 use crate::machine;
 
-/// A step and its copy take turns this many times, so that the machine's noise falls on both.
+/// A step and its copy take turns this many times.
 const ROUNDS: u32 = 5;
 /// About what the allocator and the list take for each tensor, besides its values.
 const BYTES_PER_TENSOR: f64 = 2048.0;
@@ -44,7 +44,16 @@ struct Row {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let (cases, subject) = (arguments.cases()?, open(arguments)?);
+    let (mut cases, subject) = (arguments.cases()?, open(arguments)?);
+    if let Some(case) = cases.iter().find(|&&case| !subject.device.takes(case)) {
+        let [_, format] = case.names();
+        ensure!(
+            arguments.format.is_empty(),
+            "--backend {} has no format {format}",
+            subject.backend
+        );
+        cases.retain(|&case| subject.device.takes(case));
+    }
     let sizes = sizes(arguments, &cases, &subject)?;
     let title = format!("{}: {}", subject.backend, subject.name);
     let mut stdout = io::stdout().lock();
@@ -81,7 +90,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 fn open(arguments: &Arguments) -> Result<Subject> {
     match arguments.backend {
         Backend::Cpu => {
-            ensure!(arguments.device.is_none(), "--device picks a GPU, so it needs --backend cuda");
+            ensure!(
+                arguments.device.is_none(),
+                "--device picks a GPU, so it needs --backend cuda or wgpu"
+            );
             let cpu = machine::cpu(arguments.threads)?;
             Ok(Subject {
                 backend: "cpu",
@@ -91,11 +103,32 @@ fn open(arguments: &Arguments) -> Result<Subject> {
                 default_sizes: [4 << 10, 128 << 10, 2 << 20, 32 << 20],
             })
         }
-        Backend::Cuda => {
-            ensure!(arguments.threads.is_none(), "--threads is for --backend cpu");
-            open_cuda(arguments.device.unwrap_or(0))
-        }
+        _ if arguments.threads.is_some() => anyhow::bail!("--threads is for --backend cpu"),
+        Backend::Cuda => open_cuda(arguments.device.unwrap_or(0)),
+        Backend::Wgpu => open_wgpu(arguments.device),
     }
+}
+
+#[cfg(feature = "wgpu")]
+fn open_wgpu(index: Option<u32>) -> Result<Subject> {
+    let gpu = machine::wgpu(index)?;
+    let is_software = gpu.info().is_software;
+    Ok(Subject {
+        backend: "wgpu",
+        name: gpu.info().to_string(),
+        device: Box::new(gpu),
+        // wgpu does not say how much a GPU has. The data pass through the host's memory in any case.
+        memory: machine::memory(),
+        default_sizes: match is_software {
+            true => [16 << 10, 128 << 10, 1 << 20, 8 << 20],
+            false => [64 << 10, 1 << 20, 8 << 20, 64 << 20],
+        },
+    })
+}
+
+#[cfg(not(feature = "wgpu"))]
+fn open_wgpu(_: Option<u32>) -> Result<Subject> {
+    anyhow::bail!(machine::WGPU_IS_NOT_BUILT)
 }
 
 #[cfg(feature = "cuda")]
@@ -140,18 +173,8 @@ fn measure(device: &dyn Device, case: Case, size: usize, arguments: &Arguments) 
     let copied = (size as f64 * case.bytes_stored() / 2.0).ceil();
     let mut both = [device.step(case, &lengths, GRADIENT_SCALE)?, device.copy(copied as usize)?];
     let turn = arguments.seconds / (2 * ROUNDS);
-    let mut samples = [const { Vec::new() }; 2];
-    // One repeat touches the pages and loads the code.
-    both.iter_mut().try_for_each(|workload| workload.time(1).map(drop))?;
-    for _ in 0..ROUNDS {
-        for (workload, samples) in both.iter_mut().zip(&mut samples) {
-            samples.push(workload.seconds_each(turn)?);
-        }
-    }
-    let [step_seconds, copy_seconds] = samples.map(|mut samples| {
-        samples.sort_by(f64::total_cmp);
-        samples[samples.len() / 2]
-    });
+    let medians = race(&mut both, ROUNDS as usize, turn)?;
+    let (step_seconds, copy_seconds) = (medians[0], medians[1]);
     let ns_per_parameter = step_seconds * 1e9 / size as f64;
     let gb_per_second = case.bytes_moved() / ns_per_parameter;
     let copy_gb_per_second = 2.0 * copied / (copy_seconds * 1e9);

@@ -156,13 +156,19 @@ pub struct Run {
     /// Look for the lowest point, in place of sampling
     #[arg(long, global = true, visible_alias = "minimize", conflicts_with_all = SAMPLING_FLAGS)]
     pub minimise: bool,
-    /// [default: 4, or 8 with --minimise]
+    /// Where to run
+    #[arg(long, global = true, value_enum, default_value = "cpu")]
+    pub backend: Backend,
+    /// Which GPU, as `sgtula devices` numbers them [default: 0, unless that is software]
+    #[arg(long, global = true, value_name = "N")]
+    pub device: Option<u32>,
+    /// [default: 4, or 8 with --minimise, or 4096 on a GPU]
     #[arg(long, global = true, value_name = "N")]
     pub chains: Option<usize>,
     /// Per chain
     #[arg(long, global = true, value_name = "N", default_value_t = 1000)]
     pub draws: u64,
-    /// [default: draws, but summaries for an image]
+    /// [default: draws, but summaries for an image and on a GPU]
     #[arg(long, global = true, value_enum)]
     pub keep: Option<Keep>,
     /// Multiplies the potential
@@ -181,9 +187,9 @@ pub struct Run {
     #[arg(long, global = true)]
     pub json: bool,
 
-    /// How the chains move
-    #[arg(long, global = true, value_enum, default_value = "metropolis", help_heading = TUNED)]
-    pub method: Method,
+    /// How the chains move [default: metropolis, or sg-tulac on a GPU]
+    #[arg(long, global = true, value_enum, help_heading = TUNED)]
+    pub method: Option<Method>,
     /// In whitened coordinates
     #[arg(long, global = true, value_name = "LAMBDA", help_heading = TUNED)]
     pub step_size: Option<f64>,
@@ -213,6 +219,13 @@ const SAMPLING_FLAGS: [&str; 9] = [
     "thin",
     "max_thin",
 ];
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Backend {
+    Cpu,
+    /// Thousands of unadjusted chains on any GPU, for phase-retrieval and double-well
+    Wgpu,
+}
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Method {
@@ -259,10 +272,11 @@ impl Run {
     ) -> library::Settings {
         library::Settings {
             method: match self.method {
-                Method::Metropolis => library::Method::Metropolis,
-                Method::Coordinatewise => library::Method::Coordinatewise,
-                Method::Uniform => library::Method::Uniform,
-                Method::Untamed => library::Method::Untamed,
+                None => model.method,
+                Some(Method::Metropolis) => library::Method::Metropolis,
+                Some(Method::Coordinatewise) => library::Method::Coordinatewise,
+                Some(Method::Uniform) => library::Method::Uniform,
+                Some(Method::Untamed) => library::Method::Untamed,
             },
             preconditioner: match self.preconditioner {
                 Preconditioner::Auto => library::Preconditioner::Auto,

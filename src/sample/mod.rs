@@ -2,6 +2,7 @@
 
 mod arguments;
 mod files;
+mod gpu;
 mod minimising;
 mod models;
 mod sampling;
@@ -14,9 +15,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use sgtula_sampler::{Keep, Sampleable, Sampler, Settings};
+use sgtula_wgpu::Target;
 
 pub use arguments::{Arguments, Data};
-use arguments::{Model, Run};
+use arguments::{Backend, Model, Run};
 use files::Files;
 pub use models::phase_retrieval::Measured;
 use view::View;
@@ -47,10 +49,25 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     ensure!(run.out.is_some() || !run.resume, "--resume needs the run's --out");
     ensure!(run.beta > 0.0 && run.beta.is_finite(), "--beta must be finite and above 0");
     let default = Model::PhaseRetrieval(Default::default());
-    Ok(ExitCode::from(models::run(model.as_ref().unwrap_or(&default), run)? as u8))
+    let model = model.as_ref().unwrap_or(&default);
+    gpu::check(model, run)?;
+    Ok(ExitCode::from(models::run(model, run)? as u8))
 }
 
 impl Task<'_> {
+    /// For a model that a GPU has too, as `target`.
+    fn run_anywhere(
+        self,
+        potential: &impl Sampleable,
+        target: impl FnOnce() -> Result<Target, sgtula_core::Error>,
+        run: &Run,
+    ) -> Result<Outcome> {
+        match run.backend {
+            Backend::Cpu => self.run(potential, run),
+            Backend::Wgpu => gpu::run(self, &target()?, potential, run),
+        }
+    }
+
     fn run(mut self, potential: &impl Sampleable, run: &Run) -> Result<Outcome> {
         let dimension = potential.dimension();
         let in_memory =

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use sgtula_sampler::{Error, Problem, Progress, Sampler, Summary};
+use sgtula_sampler::{Draws, Error, Problem, Progress, Sampler, Summary};
 
 use super::files::{COLUMNS, Files, figures};
 use super::view::View;
@@ -27,6 +27,14 @@ struct Results {
     summary: Summary,
 }
 
+/// What chains leave, on any backend.
+pub struct Finished<'a> {
+    pub summary: Summary,
+    pub names: Vec<String>,
+    pub draws: Option<Draws<'a>>,
+    pub began: Instant,
+}
+
 pub fn run(
     mut sampler: Sampler,
     task: &Task,
@@ -34,16 +42,30 @@ pub fn run(
     json: bool,
 ) -> Result<Outcome> {
     let began = Instant::now();
-    let mut summary = match watched(&mut sampler, task)? {
+    let summary = match watched(&mut sampler, task)? {
         Err(Error::Cancelled) => {
-            let advice = if files.is_some() { "; add --resume to go on" } else { "" };
-            let _ = writeln!(io::stderr(), "stopped{advice}");
-            return Ok(Outcome::Interrupted);
+            return Ok(stopped(if files.is_some() { "; add --resume to go on" } else { "" }));
         }
         outcome => outcome?,
     };
+    let (names, draws) = (sampler.names().collect(), sampler.draws());
+    conclude(Finished { summary, names, draws, began }, task, files, json)
+}
+
+pub fn stopped(advice: &str) -> Outcome {
+    let _ = writeln!(io::stderr(), "stopped{advice}");
+    Outcome::Interrupted
+}
+
+/// Prints the results, and writes them to `files`.
+pub fn conclude(
+    finished: Finished,
+    task: &Task,
+    files: Option<&Files>,
+    json: bool,
+) -> Result<Outcome> {
+    let Finished { mut summary, names, draws, began } = finished;
     let seconds = began.elapsed().as_secs_f64();
-    let names: Vec<String> = sampler.names().collect();
     let means: Vec<f64> = summary.statistics.iter().map(|quantity| quantity.mean).collect();
     let relative_error = task.view.relative_error(&means)?;
     let mut facts = text::facts(&summary, &task.settings, seconds);
@@ -53,7 +75,7 @@ pub fn run(
     let results = Results { converged, relative_error, seconds, names, summary };
 
     // Neither a closed stdout nor a full disk keeps the results from the other.
-    let written = files.map(|files| write(files, &sampler, &results, task, &facts));
+    let written = files.map(|files| write(files, draws, &results, task, &facts));
     let printed = print(&results, &task.title, &facts, json);
     written.transpose()?;
     printed.context("cannot write the result")?;
@@ -93,7 +115,7 @@ fn print(results: &Results, title: &str, facts: &text::Facts, json: bool) -> io:
 
 fn write(
     files: &Files,
-    sampler: &Sampler,
+    draws: Option<Draws>,
     results: &Results,
     task: &Task,
     facts: &text::Facts,
@@ -107,7 +129,7 @@ fn write(
         files.array("sd.npy", &[sds.len() / width, width], &sds)?;
     }
     let mut traces = Vec::new();
-    if let Some(draws) = sampler.draws() {
+    if let Some(draws) = draws {
         files.draws(&draws, names)?;
         for index in text::notable(statistics, TRACES) {
             let column = draws.columns(index..index + 1)?.concat();

@@ -4,6 +4,8 @@ mod case;
 mod cpu;
 #[cfg(feature = "cuda")]
 mod cuda;
+#[cfg(feature = "wgpu")]
+mod wgpu;
 
 use std::time::{Duration, Instant};
 
@@ -12,12 +14,19 @@ use sgtula_core::{CounterNoise, Langevin, Noise, StepKey};
 
 pub use case::{Case, Step, Storage};
 pub use cpu::chain;
+#[cfg(feature = "wgpu")]
+pub use wgpu::many_chains;
 
 /// The size of typical gradients, against weights of size one.
 pub const GRADIENT_SCALE: f32 = 0.01;
 
 /// Somewhere to run steps.
 pub trait Device {
+    /// Whether it has this step in this format.
+    fn takes(&self, _: Case) -> bool {
+        true
+    }
+
     /// Steps a list of tensors of these sizes. Gradients are normal draws times `gradient_scale`.
     fn step(&self, case: Case, sizes: &[usize], gradient_scale: f32) -> Result<Workload<'_>>;
 
@@ -54,6 +63,24 @@ impl<'a> Workload<'a> {
             repeats = (repeats as f64 * duration.div_duration_f64(taken).min(30.0)) as u64;
         }
     }
+}
+
+/// Each workload's median seconds per repeat. They take `rounds` turns each, so that the machine's
+/// noise falls on all alike.
+pub fn race(workloads: &mut [Workload<'_>], rounds: usize, turn: Duration) -> Result<Vec<f64>> {
+    // One repeat touches the pages and loads the code.
+    workloads.iter_mut().try_for_each(|workload| workload.time(1).map(drop))?;
+    let mut samples = vec![Vec::new(); workloads.len()];
+    for _ in 0..rounds {
+        for (workload, samples) in workloads.iter_mut().zip(&mut samples) {
+            samples.push(workload.seconds_each(turn)?);
+        }
+    }
+    let median = |mut samples: Vec<f64>| {
+        samples.sort_by(f64::total_cmp);
+        samples[samples.len() / 2]
+    };
+    Ok(samples.into_iter().map(median).collect())
 }
 
 fn langevin_settings() -> Langevin {

@@ -7,6 +7,7 @@ mod regression;
 use anyhow::{Result, ensure};
 use sgtula_sampler::potentials::{DoubleWell, GinzburgLandau, L1, Penalised, Penalty, Scad};
 use sgtula_sampler::{Potential, Settings};
+use sgtula_wgpu::Target;
 
 use super::arguments::{Data, Model, Run, Sparsity};
 use super::view::View;
@@ -22,7 +23,10 @@ pub fn run(model: &Model, run: &Run) -> Result<Outcome> {
         Model::Deblur(arguments) => image::run(arguments, run),
         Model::DoubleWell(well) => {
             let potential = well.sparsity.add_to(DoubleWell { dimension: well.dimension }, 0.0)?;
-            plain(format!("The double well in dimension {}", well.dimension)).run(&potential, run)
+            let target =
+                || Target::double_well(well.dimension, well.sparsity.penalty.unwrap_or(0.0));
+            let task = plain(format!("The double well in dimension {}", well.dimension));
+            task.run_anywhere(&potential, target, run)
         }
         Model::GinzburgLandau(field) => {
             let lattice = GinzburgLandau::new(

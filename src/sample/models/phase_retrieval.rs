@@ -8,6 +8,7 @@ use sgtula_core::{Langevin, RngNoise, Scheme};
 use sgtula_sampler::potentials::{Measurements, PhaseRetrieval};
 use sgtula_sampler::synthetic::SparseSignal;
 use sgtula_sampler::{Potential, Settings, Start};
+use sgtula_wgpu::{PenaltyOn, Target};
 
 use super::{positive, split_column};
 use crate::sample::arguments::{self, Data, Run};
@@ -84,7 +85,9 @@ pub fn run(arguments: &arguments::PhaseRetrieval, run: &Run) -> Result<Outcome> 
     };
     let fit = PhaseRetrieval::new(measurements, &reference)?;
     let mut potential = arguments.sparsity.add_to(fit, default_penalty)?;
+    let mut penalty_on = PenaltyOn::Parts;
     if is_complex && truth.is_none() && !arguments.split_penalty {
+        penalty_on = PenaltyOn::Moduli;
         potential = potential.on_moduli();
     }
     if let (Some(far), Some(_), None) = (&start.around, truth, run.start)
@@ -105,7 +108,17 @@ pub fn run(arguments: &arguments::PhaseRetrieval, run: &Run) -> Result<Outcome> 
         settings: Settings { inverse_temperature, start, ..Settings::default() },
         view: View::Signal { measurements, is_complex, noise, truth: truth.as_deref() },
     };
-    task.run(&potential, run)
+    let target = || {
+        Target::phase_retrieval(
+            real,
+            imaginary.as_deref(),
+            magnitudes,
+            &reference,
+            penalty,
+            penalty_on,
+        )
+    };
+    task.run_anywhere(&potential, target, run)
 }
 
 /// The estimate with its large entries stressed, since its small ones are mostly noise. It is
