@@ -1,4 +1,4 @@
-"""Checks and times the CUDA backend from prebuilt binaries. benches/gpu-check runs this."""
+"""Checks and times the GPU backends from prebuilt binaries. benches/gpu-check runs this."""
 
 import argparse
 import json
@@ -22,9 +22,13 @@ from harness import KI, MI, ROOT
 
 # Seconds from the start by which each phase must end. Nothing else runs while steps are timed.
 TESTS_END, SANITIZERS_END, BENCH_END, RACES_END = 150, 240, 300, 465
+# WGPU comes last, and has the time that CUDA leaves.
+WGPU_END = 475
 
 # Each step's least share of the copy bandwidth.
 SHARE_TARGETS = {"theopoula": 0.9, "folded": 0.9, "tula-c": 0.8, "tula-u": 0.8}
+WGPU_SHARE_TARGETS = {"theopoula": 0.85, "folded": 0.85, "adamw": 0.85}
+JAX_TARGET = 2.0
 # Ours, the rival, whether on the list of small tensors, and the least ratio. The slowest to
 # compile is last.
 RACES = [
@@ -97,15 +101,30 @@ class Checker:
             raise Failed(cause)
         return output
 
-    def device(self) -> str:
-        output = self.run([self.binaries / "sgtula", "devices", "--json"], TESTS_END)
-        device = last_json(output)["devices"][1]
+    def first_device(self, backend: str) -> Any:
+        output = self.run([self.binaries / "sgtula", "devices", "--json"], WGPU_END)
+        device = next(one for one in last_json(output)["devices"] if one["backend"] == backend)
+        if "this build has no" in (device["problem"] or ""):
+            raise Skipped(f"the binaries were built without {backend}")
+        return device
+
+    def device(self, name: str) -> list[Row]:
+        device = self.first_device("cuda")
         if device["problem"]:
             raise Failed(device["problem"])
-        return str(device["name"])
+        return [Row(name, device["name"], "pass")]
 
-    def tests(self, name: str, *arguments: str, wrapper: Sequence[object] = ()) -> list[Row]:
-        end = SANITIZERS_END if wrapper else TESTS_END
+    def adapter(self, name: str) -> list[Row]:
+        adapter = self.first_device("wgpu")
+        if adapter["problem"]:
+            raise Skipped(adapter["problem"])
+        if adapter["software"] and not self.rehearsal:
+            raise Skipped(f"there is no hardware adapter, only {adapter['name']}")
+        return [Row(name, adapter["name"], "pass")]
+
+    def tests(
+        self, name: str, *arguments: str, wrapper: Sequence[object] = (), end: float = TESTS_END
+    ) -> list[Row]:
         output = self.run([*wrapper, self.binaries / "conformance", *arguments], end)
         counts = re.search(r"(\d+) passed; 0 failed; (\d+) ignored", output)
         if not counts or counts[1] == "0":
@@ -125,7 +144,8 @@ class Checker:
         # Some tests make driver calls fail on purpose.
         wrapper = [sanitizer, "--tool", tool, "--error-exitcode", 99, "--report-api-errors", "no"]
         try:
-            return self.tests(name, "--test-threads=1", SANITIZED[tool], wrapper=wrapper)
+            arguments = "--test-threads=1", SANITIZED[tool]
+            return self.tests(name, *arguments, wrapper=wrapper, end=SANITIZERS_END)
         except Failed as failure:
             # It cannot attach to the stand-in. On a GPU, the same message would mean a crash.
             excuse = "before first instrumented" if self.rehearsal else "Device not supported"
@@ -133,19 +153,23 @@ class Checker:
                 raise Skipped(str(failure)) from failure
             raise
 
-    def bench(self, _: str) -> list[Row]:
-        command = [self.binaries / "sgtula", "bench", "--backend", "cuda", "--json"]
-        command += ["--plot", self.out / "bench.svg"]
+    def bench(self, backend: str, _: str) -> list[Row]:
+        stem, label, targets, end = {
+            "cuda": ("bench", "", SHARE_TARGETS, BENCH_END),
+            "wgpu": ("bench-wgpu", "wgpu ", WGPU_SHARE_TARGETS, WGPU_END),
+        }[backend]
+        command = [self.binaries / "sgtula", "bench", "--backend", backend, "--device", "0"]
+        command += ["--json", "--plot", self.out / f"{stem}.svg"]
         command += ["--size", f"1000,{self.size}", "--seconds", "0.01"] if self.rehearsal else []
-        report = last_json(self.run(command, BENCH_END))
-        (self.out / "bench.json").write_text(json.dumps(report))
+        report = last_json(self.run(command, end))
+        (self.out / f"{stem}.json").write_text(json.dumps(report))
         largest = max(row["parameters"] for row in report["rows"])
         return [
             self.speed(
-                f"{row['step']} {row['format']}, {largest:,}: share of copy",
+                f"{label}{row['step']} {row['format']}, {largest:,}: share of copy",
                 f"{row['share_of_copy']:.0%} ({row['gb_per_second']:.0f} GB/s)",
                 row["share_of_copy"],
-                SHARE_TARGETS.get(row["step"]),
+                targets.get(row["step"]),
                 ".0%",
             )
             for row in report["rows"]
@@ -169,10 +193,34 @@ class Checker:
             raise Skipped("PyTorch is not installed")
         times = last_json(self.run(command, RACES_END))
         mine, version = times.pop("ours"), times.pop("torch")
+        return [self.ratio(name, mine, f"PyTorch {version}", times, target)]
+
+    def sampled(self, name: str) -> list[Row]:
+        """The command fails unless the run passes its own checks."""
+        command = [self.binaries / "sgtula", "sample", "double-well", "--json"]
+        command += ["--backend", "wgpu", "--device", "0"]
+        command += ["--chains", "16", "--dimension", "1"] if self.rehearsal else []
+        result = last_json(self.run(command, WGPU_END))
+        return [Row(name, f"bias {result['bias']:.1%}, {result['seconds']:.1f} s", "pass")]
+
+    def chains(self, name: str) -> list[Row]:
+        if not find_spec("jax"):
+            raise Skipped("JAX is not installed")
+        command: list[object] = [sys.executable, ROOT / "benches/peers/chains.py"]
+        command += ["--chains", 64, "--steps", 10, "--seconds", 0.01] if self.rehearsal else []
+        times = last_json(self.run(command, WGPU_END))
+        mine, version, platform = (times.pop(key) for key in ["ours", "jax", "platform"])
+        if platform == "cpu" and not self.rehearsal:
+            raise Skipped(f"JAX {version} sees no GPU")
+        return [self.ratio(name, mine, f"JAX {version}", times, JAX_TARGET)]
+
+    def ratio(
+        self, name: str, mine: float, peer: str, times: dict[str, float], target: float | None
+    ) -> Row:
         ratio = min(times.values()) / mine
         theirs = ", ".join(f"{way} {seconds * 1e6:.1f}" for way, seconds in times.items())
-        result = f"{ratio:.2f}x (µs: ours {mine * 1e6:.1f}; PyTorch {version} {theirs})"
-        return [self.speed(name, result, ratio, target, ".2f")]
+        result = f"{ratio:.2f}x (µs: ours {mine * 1e6:.1f}; {peer} {theirs})"
+        return self.speed(name, result, ratio, target, ".2f")
 
     def speed(self, name: str, result: str, value: float, target: float | None, style: str) -> Row:
         if self.rehearsal:
@@ -205,8 +253,8 @@ def attempt(name: str, check: Callable[[str], list[Row]]) -> list[Row]:
         return [Row(name, str(error) if isinstance(error, Failed) else repr(error), "FAIL")]
 
 
-def check_all(checker: Checker) -> list[Row]:
-    rows = attempt("device", lambda name: [Row(name, checker.device(), "pass")])
+def check_cuda(checker: Checker) -> list[Row]:
+    rows = attempt("device", checker.device)
     if rows[0].verdict != "pass":
         return rows
 
@@ -228,12 +276,29 @@ def check_all(checker: Checker) -> list[Row]:
         for checks in (suite, sanitizers):
             rows += [row for some in pool.map(attempt, checks, checks.values()) for row in some]
 
-    rows += attempt("sgtula bench", checker.bench)
+    rows += attempt("sgtula bench", partial(checker.bench, "cuda"))
     for workload, rival, listed, target in RACES:
         size = "500 tensors" if listed else f"{checker.size:,}"
         race = partial(checker.race, checker.race_command(workload, rival, listed), target)
         rows += attempt(f"{workload}, {size}: against {RIVALS[rival]}", race)
     return rows
+
+
+def check_wgpu(checker: Checker) -> list[Row]:
+    rows = attempt("wgpu adapter", checker.adapter)
+    # The tests have run the whole suite on a software adapter, so a rehearsal takes one check.
+    chosen = "::own::rounding_has" if checker.rehearsal else "wgpu::"
+    checks: dict[str, Callable[[str], list[Row]]] = {
+        "wgpu conformance": lambda name: checker.tests(
+            name, chosen, "--skip=reaches_past", end=WGPU_END
+        ),
+        "wgpu sample": checker.sampled,
+        "wgpu bench": partial(checker.bench, "wgpu"),
+        "wgpu chains: against jitted JAX": checker.chains,
+    }
+    if rows[0].verdict != "pass":
+        return rows + [Row(name, "it needs an adapter", "skipped") for name in checks]
+    return rows + [row for name, check in checks.items() for row in attempt(name, check)]
 
 
 def main() -> None:
@@ -245,7 +310,7 @@ def main() -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
 
     checker = Checker(arguments.binaries.resolve(), arguments.out, arguments.rehearsal)
-    rows = check_all(checker)
+    rows = check_cuda(checker) + check_wgpu(checker)
     commit = (arguments.binaries / "commit").read_text().strip()
     lines = [f"Built from {commit}; took {time.monotonic() - checker.start:.0f} s.", ""]
     lines += ["| check | result | verdict | target |", "|---|---|---|---|"]

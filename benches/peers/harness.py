@@ -42,7 +42,8 @@ def train(*arguments: str) -> Any:
 
 def ours(workload: str, sizes: Sequence[int], *flags: str) -> Contender:
     """A workload of the driver, in a process that ends when the contender is dropped."""
-    command = [build("--example", "peer-driver"), workload, *map(str, sizes), *flags]
+    features = ["--features", "wgpu"] if "--wgpu" in flags else []
+    command = [build(*features, "--example", "peer-driver"), workload, *map(str, sizes), *flags]
     driver = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def run(seconds: float) -> float:

@@ -10,8 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from harness import KI, MI, Contender, ours, peer, race, ratio, row, table
-
-STEP_SIZE, MU = 0.01, 1.0
+from tamed import tamed_step
 
 
 @partial(jax.jit, static_argnames=["uniform", "steps"])
@@ -19,11 +18,7 @@ def advance(x: jax.Array, h: jax.Array, key: jax.Array, uniform: bool, steps: in
     """Many steps in one call, so that Python's dispatch is not what gets timed."""
 
     def step(index: int, x: jax.Array) -> jax.Array:
-        residual = h - MU * x
-        size = jnp.linalg.norm(residual) if uniform else jnp.abs(residual)
-        drift = residual / (1 + STEP_SIZE**0.5 * size) + MU * x
-        noise = jax.random.normal(jax.random.fold_in(key, index), x.shape, x.dtype)
-        return x - STEP_SIZE * drift + (2 * STEP_SIZE) ** 0.5 * noise
+        return tamed_step(x, h, jax.random.fold_in(key, index), uniform)
 
     return jnp.asarray(jax.lax.fori_loop(0, steps, step, x))
 

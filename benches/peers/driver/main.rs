@@ -15,7 +15,8 @@ use sgtula_workloads::{Case, Device, GRADIENT_SCALE, Workload, chain};
 
 #[derive(Parser)]
 struct Arguments {
-    /// A case such as theopoula-bf16; or on the CPU chain-c, chain-u or a bare loop
+    /// A case such as theopoula-bf16; or on the CPU chain-c, chain-u or a bare loop; or with
+    /// --wgpu many-chains, whose sizes are their number and dimension
     workload: String,
     #[arg(required = true)]
     sizes: Vec<usize>,
@@ -29,6 +30,10 @@ struct Arguments {
     #[cfg(feature = "cuda")]
     #[arg(long)]
     cuda: bool,
+    /// Run on this WGPU adapter
+    #[cfg(feature = "wgpu")]
+    #[arg(long, value_name = "N")]
+    wgpu: Option<u32>,
 }
 
 fn main() -> Result<()> {
@@ -39,6 +44,16 @@ fn main() -> Result<()> {
     if arguments.cuda {
         let stream = sgtula_cuda::Cuda::open(0)?.stream()?;
         return serve(Device::step(&stream, case?, sizes, *gradient_scale)?);
+    }
+    #[cfg(feature = "wgpu")]
+    if let Some(index) = arguments.wgpu {
+        let gpu = sgtula_wgpu::Gpu::open(index)?;
+        return serve(match (name.as_str(), &sizes[..]) {
+            ("many-chains", &[count, dimension]) => {
+                sgtula_workloads::many_chains(&gpu, count, dimension)?
+            }
+            _ => gpu.step(case?, sizes, *gradient_scale)?,
+        });
     }
     let mut cpu = Cpu::with_threads(arguments.threads)?;
     if let Some(name) = &arguments.instruction_set {
