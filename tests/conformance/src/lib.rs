@@ -84,3 +84,7 @@ struct MicrocontrollerManual;
 #[cfg(all(doctest, feature = "cuda"))]
 #[doc = include_str!("../../../docs/cuda.md")]
 struct CudaManual;
+
+#[cfg(all(doctest, feature = "wgpu"))]
+#[doc = include_str!("../../../docs/wgpu.md")]
+struct WgpuManual;
