@@ -64,29 +64,19 @@ pub fn run(
         let mut name = String::new();
         potential.name(coordinate, &mut name).map(|()| name)
     };
-    let sgtula_sampler::Settings {
-        inverse_temperature,
-        chains,
-        draws,
-        seed,
-        step_size,
-        min_warmup,
-        thin,
-        max_thin,
-        ..
-    } = task.settings;
+    let asked = &task.settings;
     let settings = Settings {
-        scheme: task.settings.method.unadjusted().unwrap_or(defaults.scheme),
-        start: task.settings.start.clone(),
+        scheme: asked.method.unadjusted().unwrap_or(defaults.scheme),
+        inverse_temperature: asked.inverse_temperature,
+        chains: asked.chains,
+        draws: asked.draws,
+        seed: asked.seed,
+        start: asked.start.clone(),
+        step_size: asked.step_size,
+        min_warmup: asked.min_warmup,
+        thin: asked.thin,
+        max_thin: asked.max_thin,
         names: (0..target.dimension).map(name).collect::<Result<_, _>>()?,
-        inverse_temperature,
-        chains,
-        draws,
-        seed,
-        step_size,
-        min_warmup,
-        thin,
-        max_thin,
         ..defaults
     };
     settings.check()?;

@@ -139,15 +139,15 @@ fn source(device: &wgpu::Device, program: Program, access: Access) -> String {
         };
         source += &template.concat().replace("NAME", name).replace("SLOT", &slot.to_string());
     }
-    source
-        + match program {
-            Program::TheoPouLa => include_str!("entries/theopoula.wgsl"),
-            Program::Folded => include_str!("entries/folded.wgsl"),
-            Program::AdamW => include_str!("entries/adamw.wgsl"),
-            Program::PartialNorms => include_str!("entries/partial_norms.wgsl"),
-            Program::TotalNorm => include_str!("entries/total_norm.wgsl"),
-            Program::Uniform | Program::Coordinatewise | Program::Untamed => {
-                include_str!("entries/langevin.wgsl")
-            }
+    let update = match program {
+        Program::PartialNorms => return source + include_str!("entries/partial_norms.wgsl"),
+        Program::TotalNorm => return source + include_str!("entries/total_norm.wgsl"),
+        Program::TheoPouLa => include_str!("entries/theopoula.wgsl"),
+        Program::Folded => include_str!("entries/folded.wgsl"),
+        Program::AdamW => include_str!("entries/adamw.wgsl"),
+        Program::Uniform | Program::Coordinatewise | Program::Untamed => {
+            include_str!("entries/langevin.wgsl")
         }
+    };
+    source + update + include_str!("entries/each_quad.wgsl")
 }

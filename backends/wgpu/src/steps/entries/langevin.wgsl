@@ -1,11 +1,6 @@
 alias Kernel = LangevinKernel;
 
-@compute @workgroup_size(THREADS)
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let quad = id.x;
-    if !inside(quad).x {
-        return;
-    }
+fn update(quad: u32) {
     let k = plan.kernel;
     let position = load_weights(quad);
     let slope = load_gradients(quad);

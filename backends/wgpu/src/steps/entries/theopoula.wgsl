@@ -1,11 +1,6 @@
 alias Kernel = TheoPouLaKernel;
 
-@compute @workgroup_size(THREADS)
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let quad = id.x;
-    if !inside(quad).x {
-        return;
-    }
+fn update(quad: u32) {
     let weights = load_weights(quad);
     let gradients = load_gradients(quad);
     let momentum = load_momentum(quad);
