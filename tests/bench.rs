@@ -183,6 +183,18 @@ mod wgpu {
     }
 
     #[test]
+    #[ignore = "needs lavapipe as the first adapter, whose memory is the process's"]
+    fn a_lack_of_memory_is_an_error() {
+        let bench = "bench --backend wgpu --device 0 --step ula --format f32 --size 256Mi";
+        let script = format!("ulimit -v 1048576 && exec \"$0\" {bench}");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_sgtula")]).env("LP_NUM_THREADS", "1");
+        let output = shell.output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(1) && message.contains("out of memory"), "{message}");
+    }
+
+    #[test]
     fn a_machine_without_an_adapter_is_told_so() {
         // wgpu then has none of the APIs that it was built with.
         let run = |arguments| {
