@@ -39,7 +39,8 @@ fn approach(@builtin(global_invocation_id) id: vec3<u32>) {
             is_restless |= any(abs(h) * size > Quad(QUIET));
             state[cell(STRIDES, quad, chain)] = select(size, -size, h > Quad());
             state[cell(LAST_SLOPES, quad, chain)] = h;
-            state[cell(QUANTITY_TERM + 1u, quad, chain)] = Quad();
+            state[cell(POSITION_TERM, quad, chain)] = y[quad];
+            state[cell(POSITION_TERM + 1u, quad, chain)] = Quad();
             state[cell(LOG_STRIDES, quad, chain)] = log(size);
         }
     }

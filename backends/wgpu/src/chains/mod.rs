@@ -172,7 +172,7 @@ impl Chains {
         self.rewhiten(&self.whitening.moved(moves)).map(ControlFlow::Continue)
     }
 
-    /// Changes coordinates. Each chain moves to its identified position, so this is for warm-up.
+    /// Changes coordinates, and leaves the chains where they are.
     ///
     /// A chain whose last draws were far from the new centre is centred on their mean instead, so that
     /// it is not dragged out of its mode. Quantities are always whitened by the shared centre.

@@ -13,13 +13,13 @@ fn rewhiten(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     var y = load_chain(chain);
-    var x = identify(unwhitened(&y));
+    var x = unwhitened(&y);
     for (var quad = 0u; quad < QUADS; quad++) {
         var centre = whitenings[1].centres[quad];
         if plan.draws > 0u {
             let scale = whitenings[0].scales[quad];
-            let mean = settled_bits(whitenings[0].centres[quad] + scale * state[cell(QUANTITY_TERM, quad, chain)]);
-            let deviation = scale * root(state[cell(QUANTITY_TERM + 1u, quad, chain)] / f32(plan.draws));
+            let mean = settled_bits(own_centres[quad] + scale * state[cell(POSITION_TERM, quad, chain)]);
+            let deviation = scale * root(state[cell(POSITION_TERM + 1u, quad, chain)] / f32(plan.draws));
             let is_apart = abs(operand(mean) - centre) > APART * deviation;
             centre = select(centre, operand(mean), is_apart & is_finite(mean) & exists(quad));
         }

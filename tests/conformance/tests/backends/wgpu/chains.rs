@@ -76,8 +76,7 @@ fn compare(
     let (mut ends, mut draws) = (Vec::new(), Vec::new());
     for (chain, start) in starts.chunks(dimension).enumerate() {
         let [mut identified, mut slope] = [(); 2].map(|()| vec![0.0; dimension]);
-        potential.identify(&vector(&|i| start[i].into()), &mut identified);
-        let mut y = whitened(&identified);
+        let mut y = whitened(&vector(&|i| start[i].into()));
         for step in 0..DRAWS * THIN {
             potential.evaluate(&unwhitened(&y), &mut slope)?;
             potential.identify(&unwhitened(&y), &mut identified);
