@@ -24,6 +24,11 @@ pub(crate) fn memory(moments: &Moments) -> f64 {
     ratios.fold(0.0, f64::max)
 }
 
+/// Whether the chains stayed around their centres. Quantities need not show that they did not.
+pub(crate) fn have_arrived(moments: &Moments) -> bool {
+    moments.positions.iter().all(|y| y.mean * y.mean + y.between < 2.0 * y.within)
+}
+
 /// The bias measure over stretches of equally many draws.
 pub(crate) fn bias(stretches: &[Moments], effective_draws: f64) -> f64 {
     let terms = |moments: &Moments| {

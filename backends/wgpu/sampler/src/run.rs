@@ -16,7 +16,11 @@ const WINDOW_DRAWS: u32 = 64;
 const FIRST_STEP_SIZE: f64 = 0.02;
 /// Times are steps times the step size. A standard normal chain forgets its place in about 2.
 const FIRST_WINDOW_TIME: f64 = 2.0;
-const MOST_SHAPING_WINDOWS: u32 = 16;
+const LONGEST_WINDOW_TIME: f64 = 1000.0;
+/// The pull to its centre holds a chain within about ten deviations of it, which it covers in this
+/// time. So chains that are still on their way need more windows, and not longer ones.
+const TRAVEL_TIME: f64 = 8.0;
+const MOST_SHAPING_WINDOWS: u32 = 256;
 const MOST_TUNING_WINDOWS: u32 = 8;
 /// The times that a chain must forget its place: in the last window of warm-up, and in each half of the
 /// run. R-hat comes to about 1 + 1/(2 · that).
@@ -97,10 +101,14 @@ impl Run<'_> {
                 .iter()
                 .all(|[shift, stretch]| shift.abs() < 0.5 && (0.8..1.25).contains(stretch));
             self.chains.rewhiten(&self.chains.whitening().moved(moves))?;
-            if is_settled && estimates::memory(&moments) * FORGETTINGS_IN_WINDOW <= 1.0 {
+            let has_mixed = estimates::memory(&moments) * FORGETTINGS_IN_WINDOW <= 1.0;
+            let have_arrived = estimates::have_arrived(&moments);
+            if have_arrived || time < TRAVEL_TIME {
+                time *= 1.5;
+            }
+            if is_settled && has_mixed && have_arrived || time > LONGEST_WINDOW_TIME {
                 break;
             }
-            time *= 1.5;
         }
         Ok(())
     }
@@ -113,9 +121,10 @@ impl Run<'_> {
         for windows in 1.. {
             let moments = self.window(forgettings * self.forgetting_time, draws)?;
             let mut is_settled = true;
-            if self.settings.step_size.is_none() && windows <= MOST_TUNING_WINDOWS {
-                let effective_draws =
-                    self.settings.chains as f64 / estimates::memory(&moments).min(1.0);
+            // Chains that do not mix give no measure, and shorter steps would mix even less.
+            let has_mixed = estimates::memory(&moments) < 1.0;
+            if self.settings.step_size.is_none() && windows <= MOST_TUNING_WINDOWS && has_mixed {
+                let effective_draws = self.settings.chains as f64 / estimates::memory(&moments);
                 let measure = estimates::bias(&[moments], effective_draws);
                 (self.step_size, is_settled) = bias::retune(self.step_size, measure);
             }
