@@ -17,7 +17,7 @@
 //   a handle. Contexts and devices may be shared; for other handles, a call that is made during
 //   another gets SGTULA_ERROR_BUSY.
 // - Callbacks take `userdata` first, and must return: no exception or longjmp may leave them.
-// - Everything but CUDA works in a forked child.
+// - Everything but the GPU calls works in a forked child.
 
 // ffi/generate-header makes sgtula.h from ffi/sgtula.h.in and the Rust source. Edit those.
 
@@ -479,6 +479,9 @@ sgtula_status sgtula_chain_get_health(sgtula_chain *chain, sgtula_chain_health *
 // The values that share a scale. A tensor's last block may be shorter.
 #define SGTULA_BLOCK_LENGTH 256
 
+// For sgtula_wgpu_new(): the best GPU, and never a software adapter, which is slower than the CPU.
+#define SGTULA_WGPU_BEST 4294967295
+
 // Threads that share a step's work with the calling one. Results do not depend on their number.
 //
 // Any number of calls may use a context at once. One that finds its threads busy, or that is made
@@ -501,6 +504,13 @@ typedef struct sgtula_optimizer sgtula_optimizer;
 
 // Self-tuning chains on one potential.
 typedef struct sgtula_sampler sgtula_sampler;
+
+// A GPU under Vulkan, Metal or DX12.
+typedef struct sgtula_wgpu sgtula_wgpu;
+
+// Copies on a GPU of your tensors in host memory, made ready for one kind of step. A step only
+// queues work, and your own buffers change only when you download to them.
+typedef struct sgtula_wgpu_list sgtula_wgpu_list;
 
 // How a buffer's elements are stored: one of the SGTULA_FORMAT values.
 typedef uint32_t sgtula_format;
@@ -722,6 +732,24 @@ typedef struct {
   uint32_t reserved[16];
 } sgtula_cuda_controls;
 
+// Some of a tensor's buffers: SGTULA_PARTS values, joined with |.
+typedef uint32_t sgtula_parts;
+
+// A potential whose subgradient is written in WGSL. Start from zeros.
+typedef struct {
+  // The number of coordinates, at most 512.
+  size_t dimension;
+  // It defines `fn subgradient(x: Vector) -> Vector`, and may use DIMENSION, Vector, which is
+  // array<f32, DIMENSION>, and data. A fault in it is refused with its line and column.
+  const char *source;
+  // What the source sees as the read-only `data`.
+  const float *data;
+  // The floats in it.
+  size_t data_length;
+  // Room for later versions.
+  uint32_t reserved[16];
+} sgtula_wgpu_target;
+
 // float.
 #define SGTULA_FORMAT_F32 1
 
@@ -784,6 +812,15 @@ typedef struct {
 
 // An unbiased estimate of a subgradient.
 #define SGTULA_ORACLE_MINIBATCH 2
+
+// The weights, or the position.
+#define SGTULA_PARTS_WEIGHTS 1
+
+// The gradients or subgradients.
+#define SGTULA_PARTS_GRADIENTS 2
+
+// The momentum and the variance.
+#define SGTULA_PARTS_STATE 4
 
 #ifdef __cplusplus
 extern "C" {
@@ -1040,6 +1077,75 @@ sgtula_status sgtula_cuda_langevin_apply(sgtula_cuda_list *list,
                                          uint64_t step,
                                          const double *norm,
                                          void *cuda_stream);
+
+// Opens SGTULA_WGPU_BEST, or an adapter by its number in `sgtula devices`, which may be software.
+// It needs a library built with WGPU.
+sgtula_status sgtula_wgpu_new(uint32_t adapter, sgtula_wgpu **gpu);
+
+// Frees the handle. Its lists go on working.
+void sgtula_wgpu_free(sgtula_wgpu *gpu);
+
+// Gives the adapter's name and API, which end in "software-rendered" if it is no GPU. The text
+// lasts as long as the handle.
+sgtula_status sgtula_wgpu_describe(const sgtula_wgpu *gpu, const char **description);
+
+// Uploads every buffer of the tensors, which are F32 or BF16 and have no master. It keeps their
+// pointers, for later uploads and downloads. Each tensor takes a dispatch, so join small ones.
+sgtula_status sgtula_wgpu_list_new(const sgtula_wgpu *gpu,
+                                   sgtula_rule rule,
+                                   const sgtula_tensor *tensors,
+                                   size_t count,
+                                   sgtula_wgpu_list **list);
+
+// Frees the copies on the GPU, without downloading them.
+void sgtula_wgpu_list_free(sgtula_wgpu_list *list);
+
+// Copies these parts of your tensors to the GPU, for the steps that are queued after this.
+sgtula_status sgtula_wgpu_list_upload(sgtula_wgpu_list *list, sgtula_parts parts);
+
+// Waits for the queued steps, and copies the weights, the state or both back to your tensors.
+sgtula_status sgtula_wgpu_list_download(sgtula_wgpu_list *list, sgtula_parts parts);
+
+// Waits for the queued steps, and gives how many coordinates they have skipped since the last such
+// call. `skipped` may be null.
+sgtula_status sgtula_wgpu_list_take_skipped(sgtula_wgpu_list *list, uint64_t *skipped);
+
+// Queues sgtula_theopoula_step() on the GPU's copies.
+sgtula_status sgtula_wgpu_theopoula_step(sgtula_wgpu_list *list,
+                                         const sgtula_theopoula_config *config,
+                                         uint64_t step);
+
+// Queues sgtula_theopoula_folded_step() on the GPU's copies.
+sgtula_status sgtula_wgpu_theopoula_folded_step(sgtula_wgpu_list *list,
+                                                const sgtula_theopoula_config *config,
+                                                uint64_t step);
+
+// Queues sgtula_adamw_step() on the GPU's copies.
+sgtula_status sgtula_wgpu_adamw_step(sgtula_wgpu_list *list,
+                                     const sgtula_adamw_config *config,
+                                     uint64_t step);
+
+// Queues sgtula_langevin_step() on the GPU's copies.
+sgtula_status sgtula_wgpu_langevin_step(sgtula_wgpu_list *list,
+                                        const sgtula_langevin_config *config,
+                                        uint64_t step);
+
+// The settings that sgtula_wgpu_sample() takes by default: 4096 chains of SG-TULAc, diagonally
+// whitened, that keep summaries. It takes from 16 chains, does not use `threads`, and refuses
+// Metropolis, SGTULA_PRECONDITIONER_NONE and SGTULA_KEEP_DRAWS.
+sgtula_sampler_config sgtula_wgpu_sampler_default_config(void);
+
+// Runs unadjusted chains that tune themselves, without leaving the GPU. It writes `statistics`,
+// one for each coordinate; `positions`, each chain's last, as [chain][coordinate]; and `summary`.
+// The last two and `progress` may be null. They are written after SGTULA_ERROR_NOT_CONVERGED too.
+sgtula_status sgtula_wgpu_sample(const sgtula_wgpu *gpu,
+                                 const sgtula_wgpu_target *target,
+                                 const sgtula_sampler_config *config,
+                                 sgtula_progress_callback progress,
+                                 void *userdata,
+                                 sgtula_statistics *statistics,
+                                 float *positions,
+                                 sgtula_summary *summary);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -206,6 +206,16 @@ fn is_f64(stored: u32) -> Option<bool> {
     (full != Formats::FULL.0).then_some(full & !Formats::F32 != 0)
 }
 
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+pub fn unknown_rule() -> Error {
+    Error::invalid("rule", "one of the SGTULA_RULE values")
+}
+
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+pub fn wrong_rule() -> Error {
+    Error::invalid("list", "made for this step's SGTULA_RULE")
+}
+
 /// Tensors whose buffers are fit for one kind of step.
 #[derive(Clone, Copy)]
 pub struct Checked<'a> {

@@ -15,7 +15,25 @@ pub fn boundary(body: impl FnOnce() -> Result) -> sgtula_status {
     boundary::boundary(body)
 }
 
+/// Evaluates to the status of a call, or of its refusal in a build without the feature.
+macro_rules! with_feature {
+    ($feature:literal, $call:expr) => {
+        cfg_select! {
+            feature = $feature => $call,
+            _ => boundary(|| Err(Error::not_built($feature))),
+        }
+    };
+}
+pub(crate) use with_feature;
+
 impl Error {
+    #[cfg(not(all(feature = "cuda", feature = "wgpu")))]
+    pub fn not_built(feature: &str) -> Self {
+        let name = feature.to_uppercase();
+        let advice = format!("build it with SGTULA_{name}=ON, or with cargo's feature {feature}");
+        Self::new(SGTULA_ERROR_UNSUPPORTED, format_args!("this library has no {name}: {advice}"))
+    }
+
     #[cold]
     pub fn new(status: sgtula_status, message: impl Display) -> Self {
         Self(status, message.to_string())
@@ -80,5 +98,28 @@ impl From<sgtula_cuda::Error> for Error {
             _ => SGTULA_ERROR_DEVICE,
         };
         Self::new(status, error)
+    }
+}
+
+#[cfg(feature = "wgpu")]
+impl From<sgtula_wgpu::Error> for Error {
+    fn from(error: sgtula_wgpu::Error) -> Self {
+        use sgtula_wgpu::Error::*;
+        let status = match error {
+            Invalid(_) | Buffer { .. } | Shader { .. } => SGTULA_ERROR_INVALID,
+            OutOfMemory | TooLarge { .. } => SGTULA_ERROR_RESOURCES,
+            _ => SGTULA_ERROR_DEVICE,
+        };
+        Self::new(status, error)
+    }
+}
+
+#[cfg(feature = "wgpu")]
+impl From<sgtula_wgpu_sampler::Error> for Error {
+    fn from(error: sgtula_wgpu_sampler::Error) -> Self {
+        match error {
+            sgtula_wgpu_sampler::Error::Backend(error) => error.into(),
+            _ => Self::new(SGTULA_ERROR_CALLBACK, error),
+        }
     }
 }

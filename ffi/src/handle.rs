@@ -54,12 +54,18 @@ impl<T> Exclusive<T> {
     }
 }
 
-/// `text` must be null or terminated, and outlive the result.
-pub unsafe fn path<'a>(name: &'static str, text: *const c_char) -> Result<&'a Path> {
-    if text.is_null() {
+/// `pointer` must be null or terminated, and outlive the result.
+pub unsafe fn text<'a>(name: &'static str, pointer: *const c_char) -> Result<&'a str> {
+    if pointer.is_null() {
         return Err(null(name).into());
     }
     // SAFETY: as the caller vouches.
-    let text = unsafe { CStr::from_ptr(text) }.to_str().ok().filter(|text| !text.is_empty());
-    text.map(Path::new).ok_or_else(|| Error::invalid(name, "UTF-8, and not empty"))
+    let text = unsafe { CStr::from_ptr(pointer) }.to_str().ok().filter(|text| !text.is_empty());
+    text.ok_or_else(|| Error::invalid(name, "UTF-8, and not empty"))
+}
+
+/// [`text`] that is a path.
+pub unsafe fn path<'a>(name: &'static str, pointer: *const c_char) -> Result<&'a Path> {
+    // SAFETY: as the caller vouches.
+    unsafe { text(name, pointer) }.map(Path::new)
 }

@@ -19,6 +19,8 @@ pub mod sampler;
 
 pub mod cuda;
 
+pub mod wgpu;
+
 mod borrow;
 mod check;
 mod error;

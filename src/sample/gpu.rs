@@ -64,22 +64,8 @@ pub fn run(
         let mut name = String::new();
         potential.name(coordinate, &mut name).map(|()| name)
     };
-    let asked = &task.settings;
-    let settings = Settings {
-        scheme: asked.method.unadjusted().unwrap_or(defaults.scheme),
-        inverse_temperature: asked.inverse_temperature,
-        chains: asked.chains,
-        draws: asked.draws,
-        seed: asked.seed,
-        start: asked.start.clone(),
-        step_size: asked.step_size,
-        min_warmup: asked.min_warmup,
-        thin: asked.thin,
-        max_thin: asked.max_thin,
-        names: (0..target.dimension).map(name).collect::<Result<_, _>>()?,
-        ..defaults
-    };
-    settings.check()?;
+    let names = (0..target.dimension).map(name).collect::<Result<_, _>>()?;
+    let settings = Settings { names, ..Settings::from_host(task.settings.clone())? };
     let files = run.out.as_deref().map(|directory| Files::new(directory, false)).transpose()?;
     let (watch, began) = (Watch::new()?, std::time::Instant::now());
     let outcome =

@@ -152,9 +152,19 @@ static void schedules_and_contexts(void) {
   sgtula_context_free(NULL);
 }
 
+// This needs the default build, which has neither.
+static void absent_backends(void) {
+  sgtula_cuda *cuda = NULL;
+  sgtula_wgpu *gpu = NULL;
+  REFUSED(sgtula_cuda_new(0, &cuda), UNSUPPORTED, "SGTULA_CUDA=ON");
+  REFUSED(sgtula_wgpu_new(0, &gpu), UNSUPPORTED, "SGTULA_WGPU=ON");
+  CHECK(!cuda && !gpu);
+}
+
 int main(void) {
   CHECK(*sgtula_last_error() == '\0');
   RUN(arrays);
   RUN(lists);
   RUN(schedules_and_contexts);
+  RUN(absent_backends);
 }

@@ -21,7 +21,7 @@ static void the_version_and_layout_are_the_headers(void) {
   CHECK(sizeof(sgtula_chain) == 768 && sizeof(sgtula_chain_config) == 96);
   CHECK(sizeof(sgtula_tensor) == 128 && sizeof(sgtula_potential) == 112);
   CHECK(sizeof(sgtula_sampler_config) == 168 && sizeof(sgtula_minimize_config) == 128);
-  CHECK(sizeof(sgtula_cuda_controls) == 128);
+  CHECK(sizeof(sgtula_cuda_controls) == 128 && sizeof(sgtula_wgpu_target) == 96);
 }
 
 static void every_status_has_its_own_message(void) {

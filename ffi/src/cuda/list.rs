@@ -15,7 +15,7 @@ use sgtula_stateless::config::{
 use sgtula_stateless::pointer::Array;
 
 use super::sgtula_cuda_controls;
-use crate::check::{Checked, Extent, List, Role};
+use crate::check::{Checked, Extent, List, Role, unknown_rule, wrong_rule};
 use crate::error::{Error, Result};
 use crate::tensor::*;
 
@@ -52,7 +52,7 @@ macro_rules! open {
         match &mut $self.kind {
             // SAFETY: as the caller vouches.
             Kind::$kind(list) => (unsafe { $self.cuda.stream_from_raw($stream) }, list),
-            _ => return Err(Error::invalid("list", "made for this step's SGTULA_RULE")),
+            _ => return Err(wrong_rule()),
         }
     };
 }
@@ -67,7 +67,7 @@ impl DeviceList {
                 SGTULA_RULE_THEOPOULA_FOLDED => Kind::Folded(made(&stream, rule, list)?),
                 SGTULA_RULE_ADAMW => Kind::AdamW(made(&stream, rule, list)?),
                 SGTULA_RULE_LANGEVIN => Kind::Langevin(made(&stream, rule, list)?),
-                _ => return Err(Error::invalid("rule", "one of the SGTULA_RULE values")),
+                _ => return Err(unknown_rule()),
             }
         };
         Ok(Self { cuda: cuda.clone(), rule, kind })

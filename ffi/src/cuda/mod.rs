@@ -15,25 +15,12 @@ use sgtula_stateless::pointer::{Output, reference};
 use sgtula_stateless::status::sgtula_status;
 
 use crate::check::List;
-use crate::error::{Error, boundary};
+use crate::error::{Error, boundary, with_feature};
 use crate::handle::{Exclusive, create, free};
 use crate::lists::read_uniform;
 use crate::tensor::{sgtula_const_buffer, sgtula_rule, sgtula_tensor};
 #[cfg(feature = "cuda")]
 use list::DeviceList;
-
-/// Evaluates to the status of a call, or of its refusal in a build without CUDA.
-macro_rules! with_cuda {
-    ($call:expr) => {
-        cfg_select! {
-            feature = "cuda" => $call,
-            _ => boundary(|| Err(Error::new(
-                sgtula_stateless::status::SGTULA_ERROR_UNSUPPORTED,
-                "this library was built without CUDA: build it with SGTULA_CUDA=ON, or the feature cuda",
-            ))),
-        }
-    };
-}
 
 /// The kernels, loaded into a device's primary context, which is the CUDA runtime's too. Any thread
 /// may use it, and its current context is left as it was. CUDA does not survive a fork.
@@ -77,7 +64,7 @@ pub unsafe extern "C" fn sgtula_cuda_new(
     device: u32,
     cuda: *mut *mut sgtula_cuda,
 ) -> sgtula_status {
-    with_cuda!({
+    with_feature!("cuda", {
         let make = || Ok(sgtula_cuda { device: ::sgtula_cuda::Cuda::open(device)? });
         // SAFETY: by the header's rules.
         unsafe { create("cuda", cuda, make) }
@@ -103,7 +90,7 @@ pub unsafe extern "C" fn sgtula_cuda_list_new(
     list: *mut *mut sgtula_cuda_list,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
-    with_cuda!(unsafe {
+    with_feature!("cuda", unsafe {
         create("list", list, || {
             let device = &reference("cuda", cuda)?.device;
             let list = DeviceList::new(device, rule, &List::new(tensors, count)?, cuda_stream)?;
@@ -128,7 +115,10 @@ pub unsafe extern "C" fn sgtula_cuda_list_rebind(
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
-    with_cuda!(boundary(|| unsafe { take(list)?.rebind(&List::new(tensors, count)?, cuda_stream) }))
+    with_feature!(
+        "cuda",
+        boundary(|| unsafe { take(list)?.rebind(&List::new(tensors, count)?, cuda_stream) })
+    )
 }
 
 /// Has later steps read these values on the device, and keeps those pointers.
@@ -138,9 +128,10 @@ pub unsafe extern "C" fn sgtula_cuda_list_set_controls(
     controls: *const sgtula_cuda_controls,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
-    with_cuda!(boundary(|| unsafe {
-        take(list)?.set_controls(Growable::read("controls", controls)?)
-    }))
+    with_feature!(
+        "cuda",
+        boundary(|| unsafe { take(list)?.set_controls(Growable::read("controls", controls)?) })
+    )
 }
 
 /// Waits for `cuda_stream`, and gives what the list's steps have skipped since the last such call.
@@ -153,15 +144,18 @@ pub unsafe extern "C" fn sgtula_cuda_list_take_counts(
     skipped_steps: *mut u64,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
-    with_cuda!(boundary(|| unsafe {
-        let coordinates = Output::optional("skipped_coordinates", skipped_coordinates)?;
-        let steps = Output::optional("skipped_steps", skipped_steps)?;
-        coordinates.place().check_apart(steps.place())?;
-        let counts = take(list)?.take_counts(cuda_stream)?;
-        coordinates.set(counts.skipped_coordinates);
-        steps.set(counts.skipped_steps);
-        Ok(())
-    }))
+    with_feature!(
+        "cuda",
+        boundary(|| unsafe {
+            let coordinates = Output::optional("skipped_coordinates", skipped_coordinates)?;
+            let steps = Output::optional("skipped_steps", skipped_steps)?;
+            coordinates.place().check_apart(steps.place())?;
+            let counts = take(list)?.take_counts(cuda_stream)?;
+            coordinates.set(counts.skipped_coordinates);
+            steps.set(counts.skipped_steps);
+            Ok(())
+        })
+    )
 }
 
 /// Queues sgtula_theopoula_step() on `cuda_stream`.
@@ -173,9 +167,12 @@ pub unsafe extern "C" fn sgtula_cuda_theopoula_step(
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
-    with_cuda!(boundary(|| unsafe {
-        take(list)?.theopoula(Growable::read("config", config)?, step, cuda_stream)
-    }))
+    with_feature!(
+        "cuda",
+        boundary(|| unsafe {
+            take(list)?.theopoula(Growable::read("config", config)?, step, cuda_stream)
+        })
+    )
 }
 
 /// Queues sgtula_theopoula_folded_step() on `cuda_stream`.
@@ -187,9 +184,12 @@ pub unsafe extern "C" fn sgtula_cuda_theopoula_folded_step(
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
-    with_cuda!(boundary(|| unsafe {
-        take(list)?.folded(Growable::read("config", config)?, step, cuda_stream)
-    }))
+    with_feature!(
+        "cuda",
+        boundary(|| unsafe {
+            take(list)?.folded(Growable::read("config", config)?, step, cuda_stream)
+        })
+    )
 }
 
 /// Queues sgtula_adamw_step() on `cuda_stream`.
@@ -201,9 +201,12 @@ pub unsafe extern "C" fn sgtula_cuda_adamw_step(
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
-    with_cuda!(boundary(|| unsafe {
-        take(list)?.adamw(Growable::read("config", config)?, step, cuda_stream)
-    }))
+    with_feature!(
+        "cuda",
+        boundary(|| unsafe {
+            take(list)?.adamw(Growable::read("config", config)?, step, cuda_stream)
+        })
+    )
 }
 
 /// Queues sgtula_langevin_step() on `cuda_stream`.
@@ -215,9 +218,12 @@ pub unsafe extern "C" fn sgtula_cuda_langevin_step(
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
-    with_cuda!(boundary(|| unsafe {
-        take(list)?.langevin(Growable::read("config", config)?, step, cuda_stream)
-    }))
+    with_feature!(
+        "cuda",
+        boundary(|| unsafe {
+            take(list)?.langevin(Growable::read("config", config)?, step, cuda_stream)
+        })
+    )
 }
 
 /// Queues sgtula_langevin_norm() on `cuda_stream`. `norm` is in device memory.
@@ -229,9 +235,10 @@ pub unsafe extern "C" fn sgtula_cuda_langevin_norm(
     norm: *mut f64,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
-    with_cuda!(boundary(|| unsafe {
-        take(list)?.uniform_norm(read_uniform(config)?, norm, cuda_stream)
-    }))
+    with_feature!(
+        "cuda",
+        boundary(|| unsafe { take(list)?.uniform_norm(read_uniform(config)?, norm, cuda_stream) })
+    )
 }
 
 /// Queues sgtula_langevin_apply() on `cuda_stream`. `norm` is in device memory.
@@ -244,9 +251,12 @@ pub unsafe extern "C" fn sgtula_cuda_langevin_apply(
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
     // SAFETY: by the header's rules.
-    with_cuda!(boundary(|| unsafe {
-        take(list)?.uniform_apply(read_uniform(config)?, step, norm, cuda_stream)
-    }))
+    with_feature!(
+        "cuda",
+        boundary(|| unsafe {
+            take(list)?.uniform_apply(read_uniform(config)?, step, norm, cuda_stream)
+        })
+    )
 }
 
 /// `list` must follow the header's rules.

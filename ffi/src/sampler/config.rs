@@ -151,7 +151,7 @@ pub extern "C" fn sgtula_minimize_default_config() -> sgtula_minimize_config {
 
 impl sgtula_sampler_config {
     /// `start` must follow the header's rules.
-    pub(super) unsafe fn settings(&self, dimension: usize) -> Result<Settings> {
+    pub(crate) unsafe fn settings(&self, dimension: usize) -> Result<Settings> {
         Ok(Settings {
             method: match self.method {
                 SGTULA_METHOD_METROPOLIS => Method::Metropolis,

@@ -11,13 +11,13 @@ use std::sync::MutexGuard;
 use ::sgtula_sampler::{Draws, Potential, Sampler, Settings, Summary};
 use sgtula_stateless::config::Growable;
 use sgtula_stateless::pointer::{Array, Output, reference};
-use sgtula_stateless::status::{SGTULA_ERROR_NOT_CONVERGED, sgtula_status};
+use sgtula_stateless::status::sgtula_status;
 
 use crate::error::{Error, Result, boundary};
 use crate::handle::{Exclusive, create, free, path};
 use config::{sgtula_minimize_config, sgtula_sampler_config};
 use potential::{Callbacks, sgtula_potential};
-use results::{sgtula_statistics, sgtula_summary};
+use results::{sgtula_statistics, sgtula_summary, verdict};
 
 /// Self-tuning chains on one potential.
 pub struct sgtula_sampler(Exclusive<Run>);
@@ -94,11 +94,7 @@ pub unsafe extern "C" fn sgtula_sampler_run(
         let summary = run.summary.insert(run.sampler.run_watched(|so_far| {
             report(progress, userdata, so_far.draws.unwrap_or(0) as f64 / wanted)
         })?);
-        let problems: Vec<_> = summary.problems.iter().map(ToString::to_string).collect();
-        match summary.converged() {
-            true => Ok(()),
-            false => Err(Error::new(SGTULA_ERROR_NOT_CONVERGED, problems.join(" "))),
-        }
+        verdict(summary)
     })
 }
 
@@ -248,7 +244,7 @@ unsafe fn take<'a>(sampler: *const sgtula_sampler) -> Result<MutexGuard<'a, Run>
 }
 
 /// `progress` must be callable with `userdata`.
-unsafe fn report(
+pub(crate) unsafe fn report(
     progress: sgtula_progress_callback,
     userdata: *mut c_void,
     done: f64,

@@ -2,6 +2,9 @@
 
 use sgtula_sampler::Summary;
 use sgtula_sampler::diagnostics::Statistics;
+use sgtula_stateless::status::SGTULA_ERROR_NOT_CONVERGED;
+
+use crate::error::{Error, Result};
 
 /// How a run went.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +53,15 @@ pub struct sgtula_statistics {
     pub r_hat: f64,
     /// Room for later versions.
     pub reserved: [u32; 8],
+}
+
+/// Fails with the run's problems, if it has any.
+pub(crate) fn verdict(summary: &Summary) -> Result {
+    let problems: Vec<_> = summary.problems.iter().map(ToString::to_string).collect();
+    match summary.converged() {
+        true => Ok(()),
+        false => Err(Error::new(SGTULA_ERROR_NOT_CONVERGED, problems.join(" "))),
+    }
 }
 
 impl From<&Summary> for sgtula_summary {

@@ -61,6 +61,30 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The CPU sampler's settings, checked, unless they ask for what only it can do. Their threads
+    /// and what they keep are not looked at.
+    pub fn from_host(host: sgtula_sampler::Settings) -> Result<Self, Error> {
+        let is_whitened = host.preconditioner != sgtula_sampler::Preconditioner::None;
+        Error::check_setting(is_whitened, "preconditioner", "diagonal on a GPU")?;
+        let requirement = "unadjusted on a GPU";
+        let scheme = host.method.unadjusted();
+        let settings = Self {
+            scheme: scheme.ok_or(Error::InvalidSetting { name: "method", requirement })?,
+            inverse_temperature: host.inverse_temperature,
+            chains: host.chains,
+            draws: host.draws,
+            seed: host.seed,
+            start: host.start,
+            step_size: host.step_size,
+            min_warmup: host.min_warmup,
+            thin: host.thin,
+            max_thin: host.max_thin,
+            attempts: host.attempts,
+            ..Self::default()
+        };
+        settings.check().map(|()| settings)
+    }
+
     /// Refuses counts and a step size that are out of range. A run does this too.
     pub fn check(&self) -> Result<(), Error> {
         let chains = 16..=Chains::MAX_CHAINS;
