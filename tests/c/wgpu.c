@@ -1,5 +1,7 @@
 // The WGPU calls against the CPU's, on adapter 0, which may be software.
 
+#include <dlfcn.h>
+
 #include "harness.h"
 
 enum { N = 1001 };
@@ -144,6 +146,9 @@ static void chains_sample_a_shader(void) {
 }
 
 int main(void) {
+  // Mesa's software driver holds memory in a global, which would count as a leak once it is
+  // unloaded.
+  dlopen("libvulkan_lvp.so", RTLD_LAZY);
   OK(sgtula_wgpu_new(0, &gpu));
   RUN(every_step_follows_the_cpu);
   RUN(what_it_cannot_do_is_refused);
