@@ -5,7 +5,7 @@ use sgtula_core::Extent;
 
 #[test]
 fn the_sweep_finds_a_clash_exactly_when_a_written_byte_is_shared() {
-    let (mut random, mut clashes) = (rand_pcg::Pcg32::seed_from_u64(1), 0);
+    let (mut random, mut clashes) = (rand_xoshiro::Xoshiro128PlusPlus::seed_from_u64(1), 0);
     for _ in 0..20_000 {
         let mut extents = [0, 1, 2, 3, 4].map(|label| {
             let start = random.next_u64() % 40;

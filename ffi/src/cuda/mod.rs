@@ -114,9 +114,9 @@ pub unsafe extern "C" fn sgtula_cuda_list_rebind(
     count: usize,
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "cuda",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe { take(list)?.rebind(&List::new(tensors, count)?, cuda_stream) })
     )
 }
@@ -127,9 +127,9 @@ pub unsafe extern "C" fn sgtula_cuda_list_set_controls(
     list: *mut sgtula_cuda_list,
     controls: *const sgtula_cuda_controls,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "cuda",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe { take(list)?.set_controls(Growable::read("controls", controls)?) })
     )
 }
@@ -143,9 +143,9 @@ pub unsafe extern "C" fn sgtula_cuda_list_take_counts(
     skipped_coordinates: *mut u64,
     skipped_steps: *mut u64,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "cuda",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe {
             let coordinates = Output::optional("skipped_coordinates", skipped_coordinates)?;
             let steps = Output::optional("skipped_steps", skipped_steps)?;
@@ -166,9 +166,9 @@ pub unsafe extern "C" fn sgtula_cuda_theopoula_step(
     step: u64,
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "cuda",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe {
             take(list)?.theopoula(Growable::read("config", config)?, step, cuda_stream)
         })
@@ -183,9 +183,9 @@ pub unsafe extern "C" fn sgtula_cuda_theopoula_folded_step(
     step: u64,
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "cuda",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe {
             take(list)?.folded(Growable::read("config", config)?, step, cuda_stream)
         })
@@ -200,9 +200,9 @@ pub unsafe extern "C" fn sgtula_cuda_adamw_step(
     step: u64,
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "cuda",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe {
             take(list)?.adamw(Growable::read("config", config)?, step, cuda_stream)
         })
@@ -217,9 +217,9 @@ pub unsafe extern "C" fn sgtula_cuda_langevin_step(
     step: u64,
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "cuda",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe {
             take(list)?.langevin(Growable::read("config", config)?, step, cuda_stream)
         })
@@ -234,9 +234,9 @@ pub unsafe extern "C" fn sgtula_cuda_langevin_norm(
     cuda_stream: *mut c_void,
     norm: *mut f64,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "cuda",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe { take(list)?.uniform_norm(read_uniform(config)?, norm, cuda_stream) })
     )
 }
@@ -250,9 +250,9 @@ pub unsafe extern "C" fn sgtula_cuda_langevin_apply(
     norm: *const f64,
     cuda_stream: *mut c_void,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "cuda",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe {
             take(list)?.uniform_apply(read_uniform(config)?, step, norm, cuda_stream)
         })

@@ -148,9 +148,9 @@ pub unsafe extern "C" fn sgtula_wgpu_list_take_skipped(
     list: *mut sgtula_wgpu_list,
     skipped: *mut u64,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "wgpu",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe {
             let skipped = Output::optional("skipped", skipped)?;
             take(list)?.take_skipped().map(|count| skipped.set(count))
@@ -165,9 +165,9 @@ pub unsafe extern "C" fn sgtula_wgpu_theopoula_step(
     config: *const sgtula_theopoula_config,
     step: u64,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "wgpu",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe { take(list)?.theopoula(Growable::read("config", config)?, step) })
     )
 }
@@ -179,9 +179,9 @@ pub unsafe extern "C" fn sgtula_wgpu_theopoula_folded_step(
     config: *const sgtula_theopoula_config,
     step: u64,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "wgpu",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe { take(list)?.folded(Growable::read("config", config)?, step) })
     )
 }
@@ -193,9 +193,9 @@ pub unsafe extern "C" fn sgtula_wgpu_adamw_step(
     config: *const sgtula_adamw_config,
     step: u64,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "wgpu",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe { take(list)?.adamw(Growable::read("config", config)?, step) })
     )
 }
@@ -207,9 +207,9 @@ pub unsafe extern "C" fn sgtula_wgpu_langevin_step(
     config: *const sgtula_langevin_config,
     step: u64,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "wgpu",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe { take(list)?.langevin(Growable::read("config", config)?, step) })
     )
 }

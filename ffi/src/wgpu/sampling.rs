@@ -59,9 +59,9 @@ pub unsafe extern "C" fn sgtula_wgpu_sample(
     positions: *mut f32,
     summary: *mut sgtula_summary,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules.
     with_feature!(
         "wgpu",
+        // SAFETY: by the header's rules.
         boundary(|| unsafe {
             let (gpu, target) = (&reference("gpu", gpu)?.gpu, read_target(target)?);
             let settings = read_settings(config, target.dimension)?;
