@@ -39,6 +39,19 @@ impl<T: Real> Langevin<T> {
         Self { step_size, mu, inverse_temperature: T::ONE, gradient_scale: T::ONE }
     }
 
+    /// The step on `u / reach²` at an inverse temperature `reach²` times as high. The target, the
+    /// noise and the pull `λμx` are the same, and taming acts on subgradients `reach` times as large.
+    #[inline]
+    pub fn reaching(&self, reach: T) -> Self {
+        let square = reach * reach;
+        Self {
+            step_size: self.step_size * square,
+            mu: self.mu / square,
+            inverse_temperature: self.inverse_temperature * square,
+            gradient_scale: self.gradient_scale / square,
+        }
+    }
+
     /// The same settings in another precision.
     #[inline]
     pub fn cast<U: Real>(&self) -> Langevin<U> {

@@ -6,10 +6,11 @@
 //! `h − f`, whose noise shrinks with the bias itself.
 
 use serde::{Deserialize, Serialize};
-use sgtula_core::{Error, Langevin, Noise, Point, Scheme};
+use sgtula_core::{Error, Noise, Point};
 
 use crate::checkpoint::StoredMoments;
 use crate::series::{VectorMoments, empty_moments, expected_maximum};
+use crate::unadjusted::Step;
 
 /// The measure that an unadjusted step size is tuned to.
 pub(crate) const GOAL: f64 = 0.02;
@@ -38,12 +39,12 @@ impl BiasTerms {
         Self { moments: empty_moments(3 * dimension), terms: Vec::new() }
     }
 
-    /// Adds a point of a Metropolis chain, or of an unadjusted one with this scheme and step size.
+    /// Adds a point of a Metropolis chain, or of an unadjusted one that takes this step.
     #[inline(always)]
     pub fn add(
         &mut self,
         point: &Point<f64, Vec<f64>>,
-        unadjusted: Option<(Scheme, f64)>,
+        unadjusted: Option<Step>,
     ) -> Result<(), Error> {
         let Point { position, subgradient, .. } = point;
         self.terms.resize(3 * position.len(), 0.0);
@@ -51,9 +52,9 @@ impl BiasTerms {
         let (remainders, products) = rest.split_at_mut(position.len());
         positions.copy_from_slice(position);
         let terms = remainders.iter_mut().zip(position.iter().zip(subgradient));
-        if let Some((scheme, step_size)) = unadjusted {
+        if let Some(Step { scheme, step_size, langevin }) = unadjusted {
             products.copy_from_slice(position);
-            Langevin::new(step_size, 1.0).step(scheme, products, subgradient, &mut Silence)?;
+            langevin.step(scheme, products, subgradient, &mut Silence)?;
             for (product, (remainder, (y, h))) in products.iter_mut().zip(terms) {
                 let drift = (y - *product) / step_size;
                 *remainder = h - drift;

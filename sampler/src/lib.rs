@@ -36,6 +36,7 @@ mod series;
 mod settings;
 mod summary;
 pub mod synthetic;
+pub mod unadjusted;
 mod whitening;
 
 pub use sgtula_core::{Interval, Oracle, Potential, StepKey, from_fn};

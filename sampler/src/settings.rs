@@ -89,7 +89,7 @@ pub struct Settings {
     pub seed: u64,
     /// Where chains begin.
     pub start: Start,
-    /// λ, in whitened coordinates with β = μ = 1. By default it is tuned.
+    /// λ, in whitened coordinates, and below 0.25. By default it is tuned.
     pub step_size: Option<f64>,
     /// How the coordinates are whitened.
     pub preconditioner: Preconditioner,

@@ -74,13 +74,7 @@ impl<T: Real> Metropolis<T> {
     fn leap(&self, retry: u8) -> Leap<T> {
         let steps = SPLIT.wrapping_pow(retry.into());
         let step_size = self.step_size / T::from_f32((steps * steps) as f32);
-        let beta = self.reach * self.reach;
-        let scaled = Langevin {
-            step_size: step_size * beta,
-            mu: self.mu / beta,
-            inverse_temperature: beta,
-            gradient_scale: T::ONE / beta,
-        };
+        let scaled = Langevin::new(step_size, self.mu).reaching(self.reach);
         Leap {
             drift: CoordinatewiseDrift::new(&scaled),
             stride: (step_size + step_size).sqrt(),

@@ -23,6 +23,7 @@ use crate::batches::Batches;
 use crate::bias::BiasTerms;
 use crate::draws::Store;
 use crate::model::Model;
+use crate::unadjusted::Step;
 use crate::whitening::Whitening;
 use crate::{Error, Keep, Settings};
 
@@ -126,12 +127,12 @@ impl<'a> Chain<'a> {
     /// Takes up to `budget` steps of sampling, and returns whether the chain has all its draws.
     pub fn sample(&mut self, settings: &Settings, thin: u64, budget: u64) -> Result<bool, Error> {
         let Self { mover, tuning, tally, store, .. } = self;
-        let unadjusted = settings.method.unadjusted().map(|scheme| (scheme, tuning.step_size));
+        let unadjusted = Step::new(settings, mover.target.model.dimension, tuning.step_size);
         let kernel = tuning.metropolis().kernel()?;
         let mut until_draw = thin - tally.steps % thin;
         for _ in 0..budget.min((settings.draws * thin).saturating_sub(tally.steps)) {
             let verdict = match unadjusted {
-                Some((scheme, step_size)) => mover.unadjusted_step(scheme, step_size)?,
+                Some(step) => mover.unadjusted_step(&step)?,
                 None => mover.adjusted_step(&kernel)?.verdict,
             };
             tally.steps += 1;

@@ -4,13 +4,14 @@ use std::mem;
 
 use sgtula_core::linear::sum_of;
 use sgtula_core::{
-    Langevin, MetropolisKernel, Noise, Outcome, Point, Scheme, State, StepError, StepKey, Verdict,
-    Walker, approach,
+    MetropolisKernel, Noise, Outcome, Point, Scheme, State, StepError, StepKey, Verdict, Walker,
+    approach,
 };
 use sgtula_cpu::{Cpu, InstructionSet, NoiseStream};
 
 use super::target::Target;
 use crate::Error;
+use crate::unadjusted::Step;
 use crate::whitening::Whitening;
 
 pub(crate) struct Mover<'a> {
@@ -76,12 +77,12 @@ impl<'a> Mover<'a> {
     }
 
     /// One step of the paper's. A move to where the potential is infinite or undefined is undone.
-    pub fn unadjusted_step(&mut self, scheme: Scheme, step_size: f64) -> Result<Verdict, Error> {
+    pub fn unadjusted_step(&mut self, step: &Step) -> Result<Verdict, Error> {
         self.steps += 1;
-        let settings = Langevin::new(step_size, 1.0);
+        let Step { scheme, langevin, .. } = *step;
         let (current, trial) = (&mut self.walker.current.point, &mut self.walker.trial.point);
         trial.position.copy_from_slice(&current.position);
-        self.noise.langevin_step(&settings, scheme, &mut trial.position, &current.subgradient)?;
+        self.noise.langevin_step(&langevin, scheme, &mut trial.position, &current.subgradient)?;
         if scheme == Scheme::Untamed && sum_of([&trial.position[..]], |[y]| y.abs()) > 1e50 {
             return Err(Error::BlewUp { step: self.steps });
         }

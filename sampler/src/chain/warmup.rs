@@ -12,6 +12,7 @@ use sgtula_core::{Metropolis, StepAdaptation};
 
 use super::mover::Mover;
 use super::window::{Motion, Window};
+use crate::unadjusted::Step;
 use crate::whitening::Evidence;
 use crate::{Error, Preconditioner, Settings, bias};
 
@@ -95,9 +96,9 @@ impl Tuning {
             Stage::Tuning { rounds } => {
                 // The bias measure is noisy, so after a rough first window they are long.
                 let is_fine = rounds > 0 && settings.step_size.is_none();
-                let (motion, points) = match settings.method.unadjusted() {
-                    Some(scheme) => (
-                        Motion::Unadjusted(scheme, self.step_size, bias::BiasTerms::new(dimension)),
+                let (motion, points) = match Step::new(settings, dimension, self.step_size) {
+                    Some(step) => (
+                        Motion::Unadjusted(step, bias::BiasTerms::new(dimension)),
                         if is_fine { 1024 } else { 256 },
                     ),
                     None if settings.step_size.is_some() => (Motion::Fixed(self.metropolis()), 96),

@@ -1,11 +1,12 @@
 //! One stretch of warm-up under a fixed whitening.
 
-use sgtula_core::{Metropolis, Oracle, Scheme, StepAdaptation, Verdict, shaping};
+use sgtula_core::{Metropolis, Oracle, StepAdaptation, Verdict, shaping};
 
 use super::mover::Mover;
 use crate::Error;
 use crate::bias::BiasTerms;
 use crate::series::{Series, expected_maximum};
+use crate::unadjusted::Step;
 use crate::whitening::Evidence;
 
 /// The correlation between one draw and the next that thinning aims at.
@@ -15,7 +16,7 @@ const DRAW_CORRELATION: f64 = 0.25;
 pub(super) enum Motion {
     Adapting(StepAdaptation<f64>, Metropolis),
     Fixed(Metropolis),
-    Unadjusted(Scheme, f64, BiasTerms),
+    Unadjusted(Step, BiasTerms),
 }
 
 pub(super) struct Window {
@@ -67,18 +68,16 @@ impl Window {
                     outcome.verdict
                 }
                 Motion::Fixed(settings) => mover.adjusted_step(&settings.kernel()?)?.verdict,
-                Motion::Unadjusted(scheme, step_size, _) => {
-                    mover.unadjusted_step(*scheme, *step_size)?
-                }
+                Motion::Unadjusted(step, _) => mover.unadjusted_step(step)?,
             };
             self.accepted += u64::from(verdict == Verdict::Accepted);
             self.excluded += u64::from(verdict == Verdict::Excluded);
             self.steps += 1;
             // More often than the rest, since the tails count for much, and are soon left.
-            if let Motion::Unadjusted(scheme, step_size, terms) = &mut self.motion
+            if let Motion::Unadjusted(step, terms) = &mut self.motion
                 && self.steps.is_multiple_of(self.stride.div_ceil(8).max(4))
             {
-                terms.add(&mover.walker.current.point, Some((*scheme, *step_size)))?;
+                terms.add(&mover.walker.current.point, Some(*step))?;
             }
             if self.steps.is_multiple_of(self.stride) {
                 mover.vectorised(

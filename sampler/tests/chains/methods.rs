@@ -30,6 +30,20 @@ fn each_tunes_its_bias_to_two_percent_from_a_subgradient_alone() {
     }
 }
 
+/// A twentieth of the mass is ten times as wide. Under μ = 1 the sd comes out as 1.05, and passes.
+#[test]
+fn a_long_tail_is_not_cut_off() {
+    let mixture = product(1, |_, x| {
+        let [narrow, wide] = [0.95 * (-x * x / 2.0).exp(), 0.005 * (-x * x / 200.0).exp()];
+        (-(narrow + wide).ln(), x * (narrow + wide / 100.0) / (narrow + wide))
+    });
+    for method in UNADJUSTED {
+        let summary = run(&mixture, Settings { method, draws: 20_000, ..Settings::default() });
+        let sd = summary.statistics[0].sd;
+        assert!(summary.converged() && (sd / 5.95_f64.sqrt() - 1.0).abs() < 0.15, "{summary:?}");
+    }
+}
+
 fn raw(method: Method, step_size: f64) -> Settings {
     Settings {
         method,

@@ -2,7 +2,7 @@
 //! `sgtula-sampler`. Everything here needs the feature `wgpu`.
 //!
 //! The chains are unadjusted, since a target gives no values. So they run in centred, scaled
-//! coordinates with μ = 1, at a step size that is tuned to a bias measure of 2%.
+//! coordinates, at a step size that is tuned to a bias measure of 2%.
 
 #![cfg(feature = "wgpu")]
 #![forbid(unsafe_code)]

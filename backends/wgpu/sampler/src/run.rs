@@ -7,7 +7,7 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use sgtula_sampler::bias;
+use sgtula_sampler::{bias, unadjusted};
 use sgtula_wgpu::{ChainSettings, Chains, Moments};
 
 use crate::{Error, Gpu, Problem, Settings, Summary, Target, estimates};
@@ -63,7 +63,8 @@ pub fn sample_watched(
 ) -> Result<Sampled, Error> {
     let starts = settings.check().and_then(|()| settings.starts(target.dimension));
     let starts = &starts.map_err(sgtula_wgpu::Error::Invalid)?;
-    let Settings { scheme, inverse_temperature, reach, seed, .. } = *settings;
+    let Settings { scheme, inverse_temperature, seed, .. } = *settings;
+    let reach = unadjusted::reach(scheme, target.dimension);
     let mut run = Run {
         chains: gpu
             .chains(target, &ChainSettings { scheme, inverse_temperature, reach, seed, starts })?,
@@ -73,7 +74,9 @@ pub fn sample_watched(
         forgetting_time: FIRST_WINDOW_TIME,
         attempt: 1,
     };
+    // Until the scales are known, the pull of μ = 1 keeps the chains from straying.
     run.shape()?;
+    run.chains.set_mu(unadjusted::MU);
     run.tune()?;
     Ok(Sampled { summary: run.sample()?, chains: run.chains })
 }

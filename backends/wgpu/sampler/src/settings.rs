@@ -23,10 +23,6 @@ pub struct Settings {
     pub start: Start,
     /// λ, in whitened coordinates. By default it is tuned.
     pub step_size: Option<f64>,
-    /// As in [`sgtula_wgpu::ChainSettings`]. At 1, taming distorts ordinary moves, and the same bias
-    /// can need a step size that is tens of times smaller. Far above the default of 10, a chain in a
-    /// steep tail is thrown from side to side.
-    pub reach: f64,
     /// Warm-up takes at least this many steps.
     pub min_warmup: u64,
     /// Steps per draw. By default, enough for R-hat to pass.
@@ -50,7 +46,6 @@ impl Default for Settings {
             seed: 0,
             start,
             step_size: None,
-            reach: 10.0,
             min_warmup: 0,
             thin: None,
             max_thin,

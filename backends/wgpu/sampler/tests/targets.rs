@@ -49,6 +49,19 @@ fn far_off_coordinates_of_any_scale_are_not_dragged() {
     assert_recovers(&summary(&Target { data, ..Target::new(3, source) }, few_chains()), &axes);
 }
 
+/// Under μ = 1 the first comes out 13% narrow, and the second with half its sd.
+#[test]
+fn long_tails_are_not_cut_off() {
+    let skewed = summary(&of_one_coordinate("select(-5.0, 1.0, x > 0.0)"), few_chains());
+    assert_recovers(&skewed, &[[0.8, 1.04_f64.sqrt()]]);
+    let mixture = "x * mix(0.01, 1.0, 1.0 / (1.0 + exp(min(0.495 * x * x, 50.0)) / 190.0))";
+    let found = summary(&of_one_coordinate(mixture), few_chains());
+    assert!(
+        found.converged() && (found.statistics[0].sd / 5.95_f64.sqrt() - 1.0).abs() < 0.2,
+        "{found:?}"
+    );
+}
+
 /// The sd of one coordinate, by quadrature over the radius.
 fn well_sd(dimension: i32, penalty: f64) -> f64 {
     let moment = |power: i32| -> f64 {
@@ -72,7 +85,7 @@ fn the_double_well_has_its_known_moments_from_a_start_that_overflows() {
 
 #[test]
 fn a_natural_step_size_is_reported_as_biased() {
-    let settings = Settings { step_size: Some(0.2), ..few_chains() };
+    let settings = Settings { scheme: Scheme::Untamed, step_size: Some(0.2), ..few_chains() };
     let found = summary(&of_one_coordinate("x"), settings);
     // The variance is 1 / (1 − λ/2).
     assert!(matches!(found.problems[..], [Problem::Biased { .. }]), "{found:?}");

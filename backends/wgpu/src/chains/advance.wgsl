@@ -19,7 +19,7 @@ fn advance(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     let k = plan.kernel;
     // λ as it would be with a reach of 1.
-    let step_size = k.step_size * k.mu;
+    let step_size = k.step_size * k.gradient_scale;
     var y = load_chain(chain);
     var wait = plan.wait;
     var draws = plan.draws;
@@ -63,5 +63,5 @@ fn advance(@builtin(global_invocation_id) id: vec3<u32>) {
     if !is_defined {
         atomicAdd(&status.undefined, 1u);
     }
-    check_loops();
+    finish();
 }

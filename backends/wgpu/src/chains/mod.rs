@@ -38,8 +38,7 @@ pub struct ChainSettings<'a> {
     pub scheme: Scheme,
     /// β: the chains sample `exp(−βu)`.
     pub inverse_temperature: f64,
-    /// From 1 to 1000. Each step is taken on `βu / reach²` at the inverse temperature `reach²`. The
-    /// target and the noise are the same, and taming acts on subgradients this many times as large.
+    /// From 1 to 1000, as in [`Langevin::reaching`].
     pub reach: f64,
     /// At each step, chain c draws the noise of this seed and stream 0, from the offset
     /// `c · dimension.next_multiple_of(4)`.
@@ -49,7 +48,7 @@ pub struct ChainSettings<'a> {
 }
 
 /// Chains on one target, from [`Gpu::chains`]. They step in whitened coordinates, which at first
-/// are the target's own. With a reach of 1, a step is the core's on βu with β = μ = 1.
+/// are the target's own. With a reach of 1, a step is the core's on βu with β = 1.
 ///
 /// Calls wait for the device. They cut their work into dispatches of about 20 ms, which changes no bit.
 #[derive(Debug)]
@@ -58,6 +57,7 @@ pub struct Chains {
     whitening: Whitening,
     inverse_temperature: f32,
     reach: f64,
+    mu: f64,
     seed: u64,
     steps: u64,
     /// How many draws the moments on the device have, if they are whole and under this whitening.
@@ -85,8 +85,16 @@ impl Gpu {
         self.write_bytes(&machine.state, 0, bytemuck::cast_slice(&positions))?;
         let whitening = Whitening { centres: vec![0.0; dimension], scales: vec![1.0; dimension] };
         let inverse_temperature = inverse_temperature as f32;
-        let chains =
-            Chains { machine, whitening, inverse_temperature, reach, seed, steps: 0, draws: 0 };
+        let chains = Chains {
+            machine,
+            whitening,
+            inverse_temperature,
+            reach,
+            mu: 1.0,
+            seed,
+            steps: 0,
+            draws: 0,
+        };
         chains.write_whitening(0, &chains.whitening).map(|()| chains)
     }
 }
@@ -110,15 +118,10 @@ impl Chains {
         thin: u32,
         mut watch: impl FnMut(u64) -> ControlFlow<()>,
     ) -> Result<Option<Moments>, Error> {
-        let square = self.reach * self.reach;
+        let settings = Langevin::new(step_size, self.mu);
         // First by itself, so that a refusal speaks of the caller's step size.
-        Langevin::new(step_size, 1.0).untamed_kernel()?;
-        let kernel = langevin_kernel(&Langevin {
-            step_size: step_size * square,
-            mu: square.recip(),
-            inverse_temperature: square,
-            gradient_scale: square.recip(),
-        })?;
+        settings.untamed_kernel()?;
+        let kernel = langevin_kernel(&settings.reaching(self.reach))?;
         Invalid::check_setting(
             (1..=Self::MAX_DRAWS).contains(&draws),
             "draws",
@@ -188,6 +191,11 @@ impl Chains {
         self.draws = 0;
         self.whitening = whitening.clone();
         self.write_whitening(0, whitening)
+    }
+
+    /// Sets μ for later steps, which check it. It is 1 at first.
+    pub fn set_mu(&mut self, mu: f64) {
+        self.mu = mu;
     }
 
     /// Where the chains are, one after another, in the target's coordinates and not identified.
