@@ -56,7 +56,7 @@ pub enum Error {
     /// The device was reset, removed or destroyed, and its buffers with it.
     #[error("the GPU device was lost, and must be opened again")]
     DeviceLost,
-    /// The driver ended a loop before its time, as lavapipe does after 65,535 turns.
+    /// The driver ended a shader before its time, as lavapipe does after 65,535 turns of its loops.
     #[error(
         "the driver cut the shader's loops short: make the target smaller, or use another adapter"
     )]

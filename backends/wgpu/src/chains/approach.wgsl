@@ -50,5 +50,5 @@ fn approach(@builtin(global_invocation_id) id: vec3<u32>) {
     if is_restless {
         atomicAdd(&status.restless, 1u);
     }
-    check_loops();
+    finish();
 }

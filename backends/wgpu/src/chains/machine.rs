@@ -42,13 +42,13 @@ pub(super) struct Plan {
     pub zeros: [u32; 2],
 }
 
-/// The `Status` of state.wgsl. The first two count chains.
+/// The `Status` of state.wgsl. Each counts chains.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Status {
     pub undefined: u32,
     pub restless: u32,
-    cut_short: u32,
+    finished: u32,
 }
 
 #[derive(Debug)]
@@ -138,7 +138,7 @@ impl Machine {
             self.backup.as_ref(),
         )?;
         let status: Status = self.gpu.read([(&self.status, 0..self.status.size())])?[0];
-        if status.cut_short != 0 {
+        if status.finished != self.chains {
             let backup = self.backup.as_ref().ok_or(Error::LoopsCutShort)?;
             self.gpu.submit_encoded(|encoder| {
                 encoder.copy_buffer_to_buffer(backup, 0, &self.state, 0, None);

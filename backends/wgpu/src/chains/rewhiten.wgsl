@@ -27,5 +27,5 @@ fn rewhiten(@builtin(global_invocation_id) id: vec3<u32>) {
         state[cell(CENTRE, quad, chain)] = centre;
         state[cell(POSITION, quad, chain)] = select(Quad(), moved, exists(quad));
     }
-    check_loops();
+    finish();
 }

@@ -1,6 +1,6 @@
 //! Checks a target's WGSL, and joins it to ours.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::error::Error as _;
 
 use sgtula_core::Scheme;
@@ -12,6 +12,8 @@ use crate::{Error, Target, shaders};
 
 /// On everything that we declare, so that a target may use any other name.
 pub(super) const PREFIX: &str = "sgtula_";
+/// The functions that a target gives us. All but the first are optional.
+const HOOKS: [&str; 3] = ["subgradient", "identify", "shortcut"];
 
 /// The whole shader. The target's text comes first, so that its lines keep their numbers.
 pub(super) fn compose(
@@ -22,8 +24,9 @@ pub(super) fn compose(
     let Target { source, dimension, .. } = target;
     let mut theirs =
         format!("{source}\nconst DIMENSION = {dimension}u;\n{}", include_str!("prelude.wgsl"));
-    let module =
-        checked(&theirs, source.len()).map_err(|(span, message)| located(source, span, message))?;
+    // A target may use only what every device has.
+    let module = checked(&theirs, source.len(), Capabilities::default())
+        .map_err(|(span, message)| located(source, span, message))?;
     if !defines(&module, source, "subgradient")? {
         let message = "it must define `fn subgradient(x: Vector) -> Vector`".into();
         return Err(located(source, None, message));
@@ -40,17 +43,69 @@ pub(super) fn compose(
         include_str!("rewhiten.wgsl"),
         include_str!("pool.wgsl"),
     ];
-    Ok(theirs + &prefixed(&ours.concat()))
+    let ours = prefixed(&ours.concat());
+    check_resources(&module, source)?;
+    check_built_ins(&theirs, source, &ours)?;
+    let whole = theirs + &ours;
+    checked(&whole, source.len(), Capabilities::all())
+        .map_err(|(span, message)| located(source, span, message))?;
+    Ok(whole)
 }
 
-fn checked(text: &str, their_len: usize) -> Result<naga::Module, (Option<Span>, String)> {
+/// Refuses what only a pipeline's maker could supply.
+fn check_resources(module: &naga::Module, source: &str) -> Result<(), Error> {
+    let (globals, overrides) = (&module.global_variables, &module.overrides);
+    let bound =
+        globals.iter().filter(|(_, v)| v.binding.is_some() && v.name.as_deref() != Some("data"));
+    let mut spans = bound
+        .map(|(handle, _)| globals.get_span(handle))
+        .chain(overrides.iter().map(|(handle, _)| overrides.get_span(handle)));
+    let message = "a target may declare no binding or override; pass values in `data`";
+    spans.next().map_or(Ok(()), |span| Err(located(source, Some(span), message.into())))
+}
+
+/// Refuses a declaration that would replace one of WGSL's built-ins in our text too. The compiler
+/// finds it, as a clash with a constant of that name.
+fn check_built_ins(theirs: &str, source: &str, ours: &str) -> Result<(), Error> {
+    let code = ours.lines().filter_map(|line| line.split("//").next());
+    let tokens = code.flat_map(|line| line.split_inclusive(is_break));
+    let called: BTreeSet<_> = tokens.filter_map(|token| token.strip_suffix(['(', '<'])).collect();
+    let clash =
+        called.iter().filter(|name| !name.is_empty() && source.contains(**name)).find_map(|name| {
+            let (span, message) = checked(
+                &format!("{theirs}const {name} = 0;"),
+                source.len(),
+                Capabilities::default(),
+            )
+            .err()?;
+            let is_built_in = message.contains("redefinition") && !HOOKS.contains(name);
+            Some((span?, name)).filter(|_| is_built_in)
+        });
+    clash.map_or(Ok(()), |(span, name)| {
+        Err(located(
+            source,
+            Some(span),
+            format!("`{name}` is a built-in that the chains need: rename it"),
+        ))
+    })
+}
+
+fn is_break(letter: char) -> bool {
+    !(letter.is_alphanumeric() || letter == '_')
+}
+
+fn checked(
+    text: &str,
+    their_len: usize,
+    capabilities: Capabilities,
+) -> Result<naga::Module, (Option<Span>, String)> {
     let module = naga::front::wgsl::parse_str(text).map_err(|error| {
         // A clash with the prelude is labelled there first.
         let mut spans = error.labels().map(|(span, _)| span);
         let is_theirs = |span: &Span| span.to_range().is_some_and(|range| range.start < their_len);
         (spans.find(is_theirs), error.message().to_owned())
     })?;
-    let mut validator = Validator::new(ValidationFlags::all(), Capabilities::all());
+    let mut validator = Validator::new(ValidationFlags::all(), capabilities);
     validator.validate(&module).map_err(|error| {
         let causes = std::iter::successors(error.as_inner().source(), |&cause| cause.source());
         let message = causes.fold(error.to_string(), |so_far, cause| format!("{so_far}: {cause}"));
@@ -87,7 +142,6 @@ fn located(source: &str, span: Option<Span>, message: String) -> Error {
 
 /// Puts [`PREFIX`] before every use of a name that `text` declares at the start of a line.
 fn prefixed(text: &str) -> String {
-    let is_break = |letter: char| !(letter.is_alphanumeric() || letter == '_');
     let declared = |line: &'_ str| -> Option<String> {
         let rest = match line.split_once(' ')? {
             ("fn" | "const" | "alias" | "struct", rest) => rest,

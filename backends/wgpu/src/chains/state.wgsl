@@ -34,7 +34,7 @@ struct Whitening {
 struct Status {
     undefined: atomic<u32>,
     restless: atomic<u32>,
-    cut_short: atomic<u32>,
+    finished: atomic<u32>,
 }
 
 @group(0) @binding(1) var<uniform> plan: Plan;
@@ -120,13 +120,14 @@ fn whitened_quantities(y: ptr<function, Quads>) -> Quads {
     return quantities;
 }
 
-// Once a thread has used up lavapipe's allowance of turns, each of its loops ends after one.
-fn check_loops() {
+// Counts a chain as done, unless the driver has cut it short. Metal may abort a dispatch in silence.
+// And once a thread has used up lavapipe's allowance of turns, each of its loops ends after one.
+fn finish() {
     var turns = 0u;
     while turns < 3u + plan.zero {
         turns++;
     }
-    if turns != 3u + plan.zero {
-        atomicStore(&status.cut_short, 1u);
+    if turns == 3u + plan.zero {
+        atomicAdd(&status.finished, 1u);
     }
 }

@@ -24,6 +24,20 @@ use programs::{Access, NORM_ROUNDS, Program};
 pub struct Recorder<'a> {
     gpu: &'a Gpu,
     encoder: &'a mut wgpu::CommandEncoder,
+    /// Steps share a pass until something else needs the encoder.
+    pass: Option<wgpu::ComputePass<'static>>,
+    passes: u32,
+}
+
+/// Metal loses the device at 4096 unsubmitted command buffers. A pass takes two, and whatever comes
+/// between passes more.
+const MOST_PASSES: u32 = 1000;
+
+impl Drop for Recorder<'_> {
+    /// Only with this does the encoder stay borrowed until the pass has ended.
+    fn drop(&mut self) {
+        self.pass = None;
+    }
 }
 
 impl Gpu {
@@ -36,15 +50,17 @@ impl Gpu {
         self.submit_encoded(|encoder| record(&mut self.record(encoder)))
     }
 
-    /// Records into your encoder, which you submit when and in what order you like.
+    /// Records into your encoder, which you submit when and in what order you like, once the recorder
+    /// has been dropped.
     pub fn record<'a>(&'a self, encoder: &'a mut wgpu::CommandEncoder) -> Recorder<'a> {
-        Recorder { gpu: self, encoder }
+        Recorder { gpu: self, encoder, pass: None, passes: 0 }
     }
 }
 
 impl Recorder<'_> {
     /// For your own commands between steps, such as the pass that makes the next gradients.
     pub fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
+        self.pass = None;
         self.encoder
     }
 
@@ -106,7 +122,7 @@ impl Recorder<'_> {
         norm: impl Into<Slice>,
         list: &LangevinList,
     ) -> Result<(), Error> {
-        list.check_gpu(self.gpu)?;
+        self.check_room(list)?;
         let norm = checked_norm(norm.into(), Usages::COPY_DST)?;
         let slot = self.gpu.plan(langevin_kernel(settings)?, StepKey::default())?;
         self.sum_norm(&slot, list, &norm.buffer, norm.byte_offset)
@@ -123,7 +139,7 @@ impl Recorder<'_> {
         let Slice { buffer, byte_offset, .. } = checked_norm(norm.into(), Usages::COPY_SRC)?;
         self.step(Program::Uniform, langevin_kernel(settings)?, key, list, |recorder, slot| {
             let (page, at) = (&slot.page, slot.norm_offset());
-            recorder.encoder.copy_buffer_to_buffer(&buffer, byte_offset, page, at, NORM_BYTES);
+            recorder.encoder().copy_buffer_to_buffer(&buffer, byte_offset, page, at, NORM_BYTES);
             Ok(())
         })
     }
@@ -137,12 +153,12 @@ impl Recorder<'_> {
         list: &TensorList<G, S>,
         complete_plan: impl FnOnce(&mut Self, &Slot) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        list.check_gpu(self.gpu)?;
+        self.check_room(list)?;
         let (gpu, pipelines) = (self.gpu, list.pipelines(program)?);
         let slot = gpu.plan(kernel, key)?;
         gpu.guarded(|| {
             complete_plan(self, &slot)?;
-            list.dispatch(&mut self.pass(&slot), &pipelines, 1);
+            list.dispatch(self.pass(&slot), &pipelines, 1);
             Ok(())
         })
     }
@@ -158,21 +174,33 @@ impl Recorder<'_> {
         let total = gpu.program(Program::TotalNorm, Access::default())?;
         let (sums, group) = list.sums.as_ref().expect("a Langevin list has sums");
         gpu.guarded(|| {
-            let mut pass = self.pass(slot);
+            let pass = self.pass(slot);
             pass.set_bind_group(2, group, &[]);
-            list.dispatch(&mut pass, &partial, NORM_ROUNDS);
+            list.dispatch(pass, &partial, NORM_ROUNDS);
             pass.set_pipeline(&total);
             pass.dispatch_workgroups(1, 1, 1);
-            drop(pass);
-            self.encoder.copy_buffer_to_buffer(sums, 0, to, at, NORM_BYTES);
+            self.encoder().copy_buffer_to_buffer(sums, 0, to, at, NORM_BYTES);
             Ok(())
         })
     }
 
-    fn pass(&mut self, slot: &Slot) -> wgpu::ComputePass<'_> {
-        let descriptor =
-            wgpu::ComputePassDescriptor { label: Some("sgtula"), ..Default::default() };
-        let mut pass = self.encoder.begin_compute_pass(&descriptor);
+    fn check_room<const G: usize, const S: usize>(
+        &self,
+        list: &TensorList<G, S>,
+    ) -> Result<(), Error> {
+        let requirement =
+            "at most 1000 for one recorder, if they are SG-TULAu or have commands between them";
+        Invalid::check_setting(self.passes <= MOST_PASSES, "steps", requirement)?;
+        list.check_gpu(self.gpu)
+    }
+
+    fn pass(&mut self, slot: &Slot) -> &mut wgpu::ComputePass<'static> {
+        let pass = self.pass.get_or_insert_with(|| {
+            self.passes += 1;
+            let descriptor =
+                wgpu::ComputePassDescriptor { label: Some("sgtula"), ..Default::default() };
+            self.encoder.begin_compute_pass(&descriptor).forget_lifetime()
+        });
         pass.set_bind_group(0, &slot.group, &[slot.offset]);
         pass
     }

@@ -212,6 +212,15 @@ fn shader_faults_come_with_their_line(gpu: &Gpu) -> Outcome {
         (format!("{NORMAL}\nfn identify() {{}}\n// end"), 2, "fn identify(x: Vector)"),
         (format!("{NORMAL}\nconst DIMENSION = 2;\n// end"), 2, "redefinition"),
         (String::new(), 1, "must define"),
+        (
+            format!("{NORMAL}\nfn sqrt(v: vec4f) -> vec4f {{ return v; }}\n//"),
+            2,
+            "`sqrt` is a built-in",
+        ),
+        (format!("{NORMAL}\nconst max = 3.0;\n//"), 2, "`max` is a built-in"),
+        (format!("{NORMAL}\nconst identify = 1;\n//"), 2, "redefinition"),
+        (format!("{NORMAL}\n@group(0) @binding(1) var<uniform> a: f32;\n//"), 2, "binding"),
+        (format!("{NORMAL}\noverride a: f32;\n//"), 2, "override"),
     ] {
         match open(gpu, &Target::new(2, &source), Scheme::Untamed, &[0.0; 2]) {
             Err(Error::Shader { line, message, .. }) => {

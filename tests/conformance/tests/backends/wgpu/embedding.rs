@@ -11,6 +11,7 @@ tests!(
     one_submission_takes_steps_of_different_settings,
     encoders_may_be_submitted_late_and_out_of_order,
     threads_share_a_gpu,
+    a_submission_holds_any_steps_but_only_so_many_passes,
     skipped_coordinates_add_up_until_taken,
     empty_and_odd_buffers_make_the_round_trip,
 );
@@ -82,6 +83,25 @@ fn encoders_may_be_submitted_late_and_out_of_order(like: &Gpu) -> Outcome {
     assert_eq!(gpu.download::<f32>(&weights)?, repeating(LEN, 1.0));
     queue.submit([second, first]);
     assert_close(&gpu.download(&weights)?, &expected_weights([0, 6])?, 3e-7);
+    Ok(())
+}
+
+fn a_submission_holds_any_steps_but_only_so_many_passes(gpu: &Gpu) -> Outcome {
+    let (position, subgradient) = (gpu.zeros::<f32>(4)?, gpu.upload(&[1.0_f32; 4])?);
+    let list = gpu.list(&[Tensor::langevin(&position, &subgradient)?])?;
+    let settings = Langevin { inverse_temperature: f64::INFINITY, ..Langevin::new(0.5, 0.0) };
+    let take = |scheme, count| {
+        gpu.submit(|steps| {
+            (0..count)
+                .try_for_each(|step| steps.langevin(&settings, scheme, StepKey::at(step), &list))
+        })
+    };
+    take(Scheme::Untamed, 3000)?;
+    assert!(
+        take(Scheme::Uniform, 1001).is_err_and(|error| error.to_string().contains("at most 1000"))
+    );
+    assert_eq!(gpu.download::<f32>(&position)?, [-1500.0; 4]);
+    take(Scheme::Uniform, 1000)?;
     Ok(())
 }
 
