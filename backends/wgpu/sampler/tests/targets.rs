@@ -4,8 +4,12 @@
 
 use std::ops::ControlFlow;
 
+use sgtula_sampler::Sampler;
+use sgtula_sampler::potentials::{L1, Measurements, Penalised, PhaseRetrieval};
+use sgtula_sampler::synthetic::SparseSignal;
 use sgtula_wgpu_sampler::{
-    Error, Gpu, Problem, Scheme, Settings, Start, Summary, Target, sample, sample_watched,
+    Error, Gpu, PenaltyOn, Problem, Scheme, Settings, Start, Summary, Target, sample,
+    sample_watched,
 };
 
 fn gpu() -> Gpu {
@@ -81,6 +85,41 @@ fn the_double_well_has_its_known_moments_from_a_start_that_overflows() {
         let found = summary(&Target::double_well(dimension, penalty).unwrap(), settings);
         assert_recovers(&found, &vec![[0.0, well_sd(dimension as i32, penalty)]; dimension]);
     }
+}
+
+/// The command's built-in example in small. The chains come in at every global phase.
+#[test]
+fn phase_retrieval_under_the_split_penalty_agrees_with_the_cpu()
+-> Result<(), Box<dyn std::error::Error>> {
+    let SparseSignal { real, imaginary, magnitudes, truth } = SparseSignal::new(2, 1, 16, 1);
+    let (imaginary, penalty, inverse_temperature) = (Some(&imaginary[..]), 0.02, 50_000.0);
+    // A little off in phase, as a spectral estimate is.
+    let reference = [0.1, 1.0, -0.1, 0.02];
+
+    let fit = PhaseRetrieval::new(Measurements::new(&real, imaginary, &magnitudes)?, &reference)?;
+    let potential = Penalised::new(fit, L1::new(penalty)?);
+    let start = Start { around: Some(truth), spread: 0.01 };
+    let on_cpu = sgtula_sampler::Settings {
+        inverse_temperature,
+        start,
+        draws: 20_000,
+        ..Default::default()
+    };
+    let exact = Sampler::new(&potential, on_cpu)?.run()?;
+    assert!(exact.converged(), "{exact:?}");
+
+    let target = Target::phase_retrieval(
+        &real,
+        imaginary,
+        &magnitudes,
+        &reference,
+        penalty,
+        PenaltyOn::Parts,
+    )?;
+    let found = summary(&target, Settings { inverse_temperature, max_thin: 100, ..few_chains() });
+    let exact: Vec<_> = exact.statistics.iter().map(|exact| [exact.mean, exact.sd]).collect();
+    assert_recovers(&found, &exact);
+    Ok(())
 }
 
 #[test]

@@ -13,13 +13,16 @@ fn rewhiten(@builtin(global_invocation_id) id: vec3<u32>) {
         return;
     }
     var y = load_chain(chain);
-    var x = unwhitened(&y);
+    var before = unwhitened(&y);
+    var x = shortcut(before);
     for (var quad = 0u; quad < QUADS; quad++) {
         var centre = whitenings[1].centres[quad];
         if plan.draws > 0u {
             let scale = whitenings[0].scales[quad];
-            let mean = settled_bits(own_centres[quad] + scale * state[cell(POSITION_TERM, quad, chain)]);
             let deviation = scale * root(state[cell(POSITION_TERM + 1u, quad, chain)] / f32(plan.draws));
+            let drawn = own_centres[quad] + scale * state[cell(POSITION_TERM, quad, chain)];
+            let has_left_its_draws = abs(quad_of(&x, quad) - quad_of(&before, quad)) > APART * deviation;
+            let mean = settled_bits(select(drawn, quad_of(&x, quad), has_left_its_draws));
             let is_apart = abs(operand(mean) - centre) > APART * deviation;
             centre = select(centre, operand(mean), is_apart & is_finite(mean) & exists(quad));
         }

@@ -31,8 +31,10 @@ pub(super) fn compose(
         let message = "it must define `fn subgradient(x: Vector) -> Vector`".into();
         return Err(located(source, None, message));
     }
-    if !defines(&module, source, "identify")? {
-        theirs += "fn identify(x: Vector) -> Vector { return x; }\n";
+    for optional in ["identify", "shortcut"] {
+        if !defines(&module, source, optional)? {
+            theirs += &format!("fn {optional}(x: Vector) -> Vector {{ return x; }}\n");
+        }
     }
     let ours = [
         &shaders::formulas(device, scheme),

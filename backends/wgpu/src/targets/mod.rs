@@ -11,6 +11,9 @@ use sgtula_core::potentials::{L1, Measurements, PhaseRetrieval};
 ///
 /// If u has a symmetry, the source may define `fn identify(x: Vector) -> Vector`, which picks one of
 /// the equivalent points. The moments are then of that point.
+///
+/// It may also define `fn shortcut(x: Vector) -> Vector`: a point where u is no higher, which steps
+/// would be slow to reach. Chains are moved there at each change of whitening, so only in warm-up.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     /// The number of coordinates, up to [`Self::MAX_DIMENSION`].
@@ -56,7 +59,8 @@ impl Target {
     /// [`Measurements::new`], and draws are aligned to `reference`.
     ///
     /// If every global phase is equally likely, `−(mean y²)² cos φ` is added to hold the phase φ against
-    /// the reference near zero. The aligned draws have the same distribution.
+    /// the reference near zero. The aligned draws have the same distribution. If not, the
+    /// shortcut turns a chain to the phase at which its penalty is least.
     pub fn phase_retrieval(
         real: &[f64],
         imaginary: Option<&[f64]>,

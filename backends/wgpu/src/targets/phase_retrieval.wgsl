@@ -111,14 +111,58 @@ fn subgradient(x: Vector) -> Vector {
     return vector_of(&h);
 }
 
+// The conjugate of a complex number's phase, by which it is turned to be real.
+fn turn_to_real(number: vec2<f32>) -> vec2<f32> {
+    let square = dot(number, number);
+    let turn = vec2(number.x, -number.y) * inverseSqrt(max(square, 1e-37));
+    return select(vec2(1.0, 0.0), turn, square > 1e-37);
+}
+
+fn turned(turn: vec2<f32>, z: ptr<function, Signal>) -> Signal {
+    var result: Signal;
+    for (var quad = 0u; quad < QUADS; quad++) {
+        result[quad] = times(turn, (*z)[quad]);
+    }
+    return result;
+}
+
 // Turns z by the global phase, or sign, that brings it nearest to the reference.
 fn identify(x: Vector) -> Vector {
     var z = signal_of(x);
-    let inner = inner_product(REFERENCE, &z);
-    let square = dot(inner, inner);
-    let phase = select(vec2(1.0, 0.0), inner * inverseSqrt(max(square, 1e-37)), square > 1e-37);
+    z = turned(turn_to_real(inner_product(REFERENCE, &z)), &z);
+    return vector_of(&z);
+}
+
+fn split_norm(turn: vec2<f32>, z: ptr<function, Signal>) -> f32 {
+    var sum = vec4<f32>();
     for (var quad = 0u; quad < QUADS; quad++) {
-        z[quad] = times(vec2(phase.x, -phase.y), z[quad]);
+        let entries = times(turn, (*z)[quad]);
+        sum += abs(entries.real) + abs(entries.imaginary);
     }
+    return dot(sum, vec4(1.0));
+}
+
+// Turns z to the global phase at which the split penalty is least, which by steps is hundreds of
+// deviations away. Of four such phases it takes the one nearest to the reference, since a quarter turn
+// swaps real and imaginary parts, and all chains share their scales.
+fn shortcut(x: Vector) -> Vector {
+    let has_free_phase = data[1] > 0.0;
+    if !IS_COMPLEX || has_free_phase {
+        return x;
+    }
+    var z = signal_of(x);
+    var best = vec2(1.0, 0.0);
+    var least = split_norm(best, &z);
+    // The penalty is concave in the phase between its kinks, at each of which an entry is on an axis.
+    for (var i = 0u; i < LEN; i++) {
+        let turn = turn_to_real(vec2(z[i / 4u].real[i % 4u], z[i / 4u].imaginary[i % 4u]));
+        let norm = split_norm(turn, &z);
+        best = select(best, turn, norm < least);
+        least = min(least, norm);
+    }
+    z = turned(best, &z);
+    let inner = inner_product(REFERENCE, &z);
+    let nearest_axis = select(vec2(0.0, inner.y), vec2(inner.x, 0.0), abs(inner.x) > abs(inner.y));
+    z = turned(turn_to_real(nearest_axis), &z);
     return vector_of(&z);
 }
