@@ -381,6 +381,7 @@ fn what_a_gpu_cannot_do_is_refused() {
         ("--backend wgpu --out run --resume", "--resume needs --backend cpu"),
         ("--backend wgpu --threads 2", "--threads needs"),
         ("--backend wgpu --preconditioner none", "--preconditioner none needs"),
+        ("phase-retrieval a.csv --backend wgpu --split-penalty", "--split-penalty needs"),
         ("double-well --backend wgpu --penalty 1 --scad 1", "--scad needs --backend cpu"),
         #[cfg(not(feature = "wgpu"))]
         ("double-well --backend wgpu --out run", "--features wgpu"),

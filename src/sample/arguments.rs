@@ -162,7 +162,7 @@ pub struct Run {
     /// Which GPU, as `sgtula devices` numbers them [default: 0, unless that is software]
     #[arg(long, global = true, value_name = "N")]
     pub device: Option<u32>,
-    /// [default: 4, or 8 with --minimise, or 4096 on a GPU]
+    /// [default: 4, or 8 with --minimise, or 4096 on a GPU, or 16 on a software adapter]
     #[arg(long, global = true, value_name = "N")]
     pub chains: Option<usize>,
     /// Per chain

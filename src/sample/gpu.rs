@@ -11,13 +11,15 @@ pub fn check(model: &Model, run: &Run) -> Result<()> {
         ensure!(run.device.is_none(), "--device picks a GPU, so it needs --backend wgpu");
         return Ok(());
     }
-    let sparsity = match model {
-        Model::PhaseRetrieval(arguments) => &arguments.sparsity,
-        Model::DoubleWell(arguments) => &arguments.sparsity,
+    let (sparsity, split_penalty) = match model {
+        Model::PhaseRetrieval(arguments) => (&arguments.sparsity, arguments.split_penalty),
+        Model::DoubleWell(arguments) => (&arguments.sparsity, false),
         _ => bail!("--backend wgpu has only the models phase-retrieval and double-well"),
     };
     for (is_given, flag) in [
         (sparsity.scad.is_some(), "--scad"),
+        // It holds the global phase of most signals too loosely for diagonally whitened chains.
+        (split_penalty, "--split-penalty"),
         (run.minimise, "--minimise"),
         (run.resume, "--resume"),
         (run.threads.is_some(), "--threads"),
@@ -57,7 +59,9 @@ pub fn run(
     sgtula_wgpu::Target::check_dimension(target.dimension)?;
     let (gpu, defaults) = (crate::machine::wgpu(run.device)?, Settings::default());
     task.title += &format!(", on {}", gpu.info());
-    task.settings.chains = defaults.chains;
+    // On a software adapter the time grows with the number of chains.
+    task.settings.chains =
+        if gpu.info().is_software { Settings::MIN_CHAINS } else { defaults.chains };
     task.settings.method = sgtula_sampler::Method::Coordinatewise;
     task.settings = run.settings(task.settings, potential);
     let name = |coordinate| {

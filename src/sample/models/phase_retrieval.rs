@@ -11,7 +11,7 @@ use sgtula_sampler::{Potential, Settings, Start};
 use sgtula_wgpu::{PenaltyOn, Target};
 
 use super::{positive, split_column};
-use crate::sample::arguments::{self, Data, Run};
+use crate::sample::arguments::{self, Backend, Data, Run};
 use crate::sample::view::View;
 use crate::sample::{Outcome, Task};
 
@@ -73,15 +73,16 @@ pub fn run(arguments: &arguments::PhaseRetrieval, run: &Run) -> Result<Outcome> 
     let squares = dot(real, real) + imaginary.as_ref().map_or(0.0, |parts| dot(parts, parts));
     let norm = (intensity * real.len() as f64 / squares).sqrt();
     let per_coordinate = (dimension as f64).sqrt().recip();
-    let (default_penalty, start) = if truth.is_some() {
-        (EXAMPLE_PENALTY, Start::around(vec![FAR * per_coordinate; dimension]))
+    // A file's prior is as wide as the whole signal, and shrinks even a dense one by next to nothing.
+    let default_penalty =
+        if truth.is_some() { EXAMPLE_PENALTY } else { (inverse_temperature * norm).recip() };
+    // About one far start in 500 sticks far from the signal, and a GPU has thousands of chains.
+    let starts_far = truth.is_some() && run.backend == Backend::Cpu;
+    let start = if starts_far {
+        Start::around(vec![FAR * per_coordinate; dimension])
     } else {
-        // A prior as wide as the whole signal, which shrinks even a dense one by next to nothing.
         let around = estimate.iter().map(|x| x * norm).collect();
-        (
-            (inverse_temperature * norm).recip(),
-            Start { around: Some(around), spread: 2.0 * norm * per_coordinate },
-        )
+        Start { around: Some(around), spread: 2.0 * norm * per_coordinate }
     };
     let fit = PhaseRetrieval::new(measurements, &reference)?;
     let mut potential = arguments.sparsity.add_to(fit, default_penalty)?;
@@ -90,7 +91,7 @@ pub fn run(arguments: &arguments::PhaseRetrieval, run: &Run) -> Result<Outcome> 
         penalty_on = PenaltyOn::Moduli;
         potential = potential.on_moduli();
     }
-    if let (Some(far), Some(_), None) = (&start.around, truth, run.start)
+    if let (Some(far), true, None) = (&start.around, starts_far, run.start)
         && let Some(steps) = ula_overflow(potential.clone(), far.clone(), inverse_temperature)?
     {
         let _ = writeln!(

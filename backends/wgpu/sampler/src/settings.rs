@@ -56,6 +56,9 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// The fewest chains.
+    pub const MIN_CHAINS: usize = 16;
+
     /// The CPU sampler's settings, checked, unless they ask for what only it can do. Their threads
     /// and what they keep are not looked at.
     pub fn from_host(host: sgtula_sampler::Settings) -> Result<Self, Error> {
@@ -82,7 +85,7 @@ impl Settings {
 
     /// Refuses counts and a step size that are out of range. A run does this too.
     pub fn check(&self) -> Result<(), Error> {
-        let chains = 16..=Chains::MAX_CHAINS;
+        let chains = Self::MIN_CHAINS..=Chains::MAX_CHAINS;
         Error::check_setting(
             chains.contains(&self.chains),
             "chains",
