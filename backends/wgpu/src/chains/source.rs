@@ -31,7 +31,7 @@ pub(super) fn compose(
         let message = "it must define `fn subgradient(x: Vector) -> Vector`".into();
         return Err(located(source, None, message));
     }
-    for optional in ["identify", "shortcut"] {
+    for optional in &HOOKS[1..] {
         if !defines(&module, source, optional)? {
             theirs += &format!("fn {optional}(x: Vector) -> Vector {{ return x; }}\n");
         }

@@ -18,12 +18,21 @@ struct Entries {
 
 alias Signal = array<Entries, QUADS>;
 
+// A quad of the part that begins at `first`. It is built whole, since DX12's older compiler cannot store
+// to a lane that is chosen at run time.
+fn quad_of_part(x: ptr<function, Vector>, first: u32, quad: u32) -> vec4<f32> {
+    let entries = 4u * quad + vec4(0u, 1u, 2u, 3u);
+    let at = first + min(entries, vec4(LEN - 1u));
+    let values = vec4((*x)[at.x], (*x)[at.y], (*x)[at.z], (*x)[at.w]);
+    return select(vec4<f32>(), values, entries < vec4(LEN));
+}
+
 fn signal_of(x: Vector) -> Signal {
     var from_x = x;
     var z: Signal;
-    for (var i = 0u; i < LEN; i++) {
-        z[i / 4u].real[i % 4u] = from_x[i];
-        z[i / 4u].imaginary[i % 4u] = select(0.0, from_x[DIMENSION - LEN + i], IS_COMPLEX);
+    for (var quad = 0u; quad < QUADS; quad++) {
+        let imaginary = select(vec4<f32>(), quad_of_part(&from_x, DIMENSION - LEN, quad), IS_COMPLEX);
+        z[quad] = Entries(quad_of_part(&from_x, 0u, quad), imaginary);
     }
     return z;
 }
