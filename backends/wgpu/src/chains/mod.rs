@@ -175,7 +175,7 @@ impl Chains {
         self.rewhiten(&self.whitening.moved(moves)).map(ControlFlow::Continue)
     }
 
-    /// Changes coordinates. The chains stay where they are, unless the [`Target`] has a shortcut.
+    /// Changes coordinates. The chains stay where they are, but after draws take any [`Target`] shortcut.
     ///
     /// A chain whose last draws were far from the new centre is centred on their mean instead, so that
     /// it is not dragged out of its mode. Quantities are always whitened by the shared centre.

@@ -14,7 +14,11 @@ fn rewhiten(@builtin(global_invocation_id) id: vec3<u32>) {
     }
     var y = load_chain(chain);
     var before = unwhitened(&y);
-    var x = shortcut(before);
+    var x = before;
+    // A whitening that is given at the outset leaves the caller's starts alone.
+    if plan.draws > 0u {
+        x = shortcut(before);
+    }
     for (var quad = 0u; quad < QUADS; quad++) {
         var centre = whitenings[1].centres[quad];
         if plan.draws > 0u {

@@ -13,7 +13,7 @@ use sgtula_core::potentials::{L1, Measurements, PhaseRetrieval};
 /// the equivalent points. The moments are then of that point.
 ///
 /// It may also define `fn shortcut(x: Vector) -> Vector`: a point where u is no higher, which steps
-/// would be slow to reach. Chains are moved there at each change of whitening, so only in warm-up.
+/// would be slow to reach. Chains move there when draws lead to a new whitening, so only in warm-up.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     /// The number of coordinates, up to [`Self::MAX_DIMENSION`].
