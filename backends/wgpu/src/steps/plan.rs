@@ -73,6 +73,9 @@ impl Gpu {
             _ => {
                 let bytes = SLOTS_PER_PAGE * stride;
                 let page = self.allocate(bytes.into(), wgpu::BufferUsages::UNIFORM)?;
+                // Or wgpu would zero the first slot at the page's first submission, which may be
+                // another thread's, and come after that slot's plan.
+                self.write_bytes(&page, 0, &vec![0; bytes as usize])?;
                 let size = wgpu::BufferSize::new(stride);
                 let binding = wgpu::BufferBinding { buffer: &page, offset: 0, size };
                 let group = self.guarded(|| Ok(self.bind(&layouts.plan, [(0, binding)])))?;

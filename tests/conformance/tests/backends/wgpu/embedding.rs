@@ -50,7 +50,11 @@ fn one_submission_takes_steps_of_different_settings(gpu: &Gpu) -> Outcome {
 
 fn threads_share_a_gpu(gpu: &Gpu) -> Outcome {
     thread::scope(|scope| {
-        let threads = [40, 50, 60].map(|count| scope.spawn(move || take_steps_at_once(gpu, count)));
+        // Many short submissions beside long ones, which keep beginning new pages of settings.
+        let work = [(1, 200), (2, 200), (1, 200), (60, 20), (200, 8), (90, 15)];
+        let threads = work.map(|(count, rounds)| {
+            scope.spawn(move || (0..rounds).try_for_each(|_| take_steps_at_once(gpu, count)))
+        });
         threads.into_iter().try_for_each(|thread| thread.join().unwrap())
     })
 }
