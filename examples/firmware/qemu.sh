@@ -36,3 +36,8 @@ run_on_board() {
     timeout "${BOARD_TIMEOUT:-120}" "${machine[@]}" -display none -monitor none -serial none -nic none \
         -semihosting-config enable=on,target=native -icount shift=0 -kernel "$2" "${@:3}" </dev/null
 }
+
+# Slows the board's time so far that its timer tells single instructions apart.
+run_counting() { run_on_board "$1" "$2" -icount shift=7 2>&1 | sed '/nic .* has no peer/d'; }
+
+fail() { echo "FAILED: $*" >&2 && exit 1; }

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "../c/board.h"
+
 struct chain {
   float step_size, mu, root_step, noise_scale;
   uint64_t state;
@@ -38,9 +40,7 @@ __attribute__((noipa)) void step(struct chain *chain, float *x, const float *h, 
   }
 }
 
-enum { MOST_DIMENSION = 200, COORDINATE_STEPS = 40000, TICK_MASK = (1 << 24) - 1 };
-static volatile uint32_t *const systick = (volatile uint32_t *)0xE000E010;
-enum { CONTROL, RELOAD, CURRENT };
+enum { MOST_DIMENSION = 200, COORDINATE_STEPS = 40000 };
 
 /* The same chain as raw-step.rs counts. */
 static void count(size_t dimension) {
@@ -50,31 +50,16 @@ static void count(size_t dimension) {
   for (size_t i = 0; i < dimension; i++) x[i] = 0.5f;
   for (; coordinates < COORDINATE_STEPS; coordinates += dimension) {
     for (size_t i = 0; i < dimension; i++) h[i] = x[i] * x[i] * x[i] - x[i] + copysignf(1, x[i]);
-    uint32_t start = systick[CURRENT];
+    uint32_t start = now();
     step(&chain, x, h, dimension);
-    ticks += (start - systick[CURRENT]) & TICK_MASK;
+    ticks += ticks_since(start);
   }
-  /* A tick is 40 ns, and an instruction 128. */
-  unsigned tenths = (unsigned)((uint64_t)ticks * 400 / 128 / coordinates);
+  unsigned tenths = tenths_of_instructions(ticks, coordinates);
   iprintf("call, d = %u: mean %u.%u a coordinate\n", dimension, tenths / 10, tenths % 10);
 }
 
 int main(void) {
-  systick[RELOAD] = TICK_MASK;
-  systick[CONTROL] = 5; /* On, at the core's clock. */
   static const size_t dimensions[] = {1, 2, 3, 5, 8, 12, 30, MOST_DIMENSION};
   for (size_t i = 0; i < sizeof dimensions / sizeof *dimensions; i++) count(dimensions[i]);
   return EXIT_SUCCESS;
 }
-
-void _start(void);
-
-static void reset(void) {
-  *(volatile uint32_t *)0xE000ED88 |= 0xF << 20; /* Turns the FPU on. */
-  _start();
-}
-
-__attribute__((section(".vectors"), used)) static const struct {
-  uint32_t stack;
-  void (*reset)(void);
-} vectors = {0x20004000, reset};
