@@ -55,7 +55,7 @@ impl<'a, O: Ops> Decoder<'a, O> {
             self.position += piece.len();
         }
         let operands = (&self.trace.head_input.values, &model.weights[model.layout.head]);
-        ops.last_logits(pass, operands, &mut self.logits)?;
+        ops.last_logits(pass, 1, operands, &mut self.logits)?;
         ops.read_floats(&self.logits, shape.vocabulary)
     }
 }

@@ -7,6 +7,7 @@ mod decoder;
 mod error;
 mod forward;
 mod model;
+mod muon;
 pub mod ops;
 mod parameters;
 mod shape;

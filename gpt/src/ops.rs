@@ -6,7 +6,8 @@
 
 use sgtula_core::{Accumulation, AdamW, StepKey, TheoPouLa};
 
-use crate::{Error, Shape};
+pub use crate::muon::Muon;
+use crate::{Error, Parameter, Shape};
 
 /// Added to the mean square in every norm: 2⁻²³, in every precision.
 pub const NORM_EPSILON: f32 = f32::EPSILON;
@@ -155,6 +156,8 @@ pub enum Rule {
     TheoPouLa(TheoPouLa),
     /// AdamW.
     AdamW(AdamW),
+    /// Muon, for matrices. It overwrites their gradient buffers.
+    Muon(Muon),
 }
 
 impl Rule {
@@ -162,7 +165,7 @@ impl Rule {
     pub fn state_buffers(&self) -> usize {
         match self {
             Self::FoldedTheoPouLa(_) => 0,
-            Self::TheoPouLa(_) => 1,
+            Self::TheoPouLa(_) | Self::Muon(_) => 1,
             Self::AdamW(_) => 2,
         }
     }
@@ -170,6 +173,8 @@ impl Rule {
 
 /// One parameter's buffers in an optimiser's step.
 pub struct Updated<'a, O: Ops + ?Sized> {
+    /// What the tensor is.
+    pub parameter: &'a Parameter,
     /// The weights.
     pub weights: &'a mut O::Weights,
     /// What backward wrote to.
@@ -360,10 +365,11 @@ pub trait Ops {
         losses: &mut Self::Floats,
         gradients: Option<LossGradients<Self>>,
     ) -> Done;
-    /// The soft-capped logits of the pass's last row.
+    /// The soft-capped logits of the pass's last `rows` rows, without the vocabulary's padding.
     fn last_logits(
         &mut self,
         pass: Pass,
+        rows: usize,
         operands: (&Self::Activations, &Self::Weights),
         logits: &mut Self::Floats,
     ) -> Done;

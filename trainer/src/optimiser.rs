@@ -108,7 +108,12 @@ impl<O: Ops> Optimiser<O> {
         for (stream, group) in (0..).zip(Group::ALL) {
             let buffers = model.weights_mut().zip(&mut *gradients).zip(&mut self.states);
             let members = buffers.filter_map(|(((parameter, weights), gradient), state)| {
-                (parameter.group == group).then_some(Updated { weights, gradient, state })
+                (parameter.group == group).then_some(Updated {
+                    parameter,
+                    weights,
+                    gradient,
+                    state,
+                })
             });
             let key = StepKey { seed: self.plan.settings.seed, stream, ..StepKey::at(step) };
             ops.update(&self.plan.rule(group, step), key, members)?;

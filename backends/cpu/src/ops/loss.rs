@@ -86,12 +86,18 @@ impl Cpu {
         }
     }
 
-    pub(super) fn last_logits(&self, pass: Pass, input: &[f32], head: &[f32], logits: &mut [f32]) {
+    pub(super) fn last_logits(
+        &self,
+        pass: Pass,
+        rows: usize,
+        (input, head): (&[f32], &[f32]),
+        logits: &mut [f32],
+    ) {
         let (inputs, outputs) = (pass.shape.width, pass.shape.vocabulary);
-        let last = &input[(pass.rows() - 1) * inputs..];
-        self.linear(Product { rows: 1, inputs, outputs }, last, head, logits, Write::Replace);
+        let last = &input[(pass.rows() - rows) * inputs..];
+        self.linear(Product { rows, inputs, outputs }, last, head, logits, Write::Replace);
         vectorised!(self.instruction_set, |simd| {
-            assign!(simd, &mut logits[..outputs], |raw| squash(raw).times(SOFT_CAP));
+            assign!(simd, &mut logits[..rows * outputs], |raw| squash(raw).times(SOFT_CAP));
         });
     }
 }

@@ -117,6 +117,18 @@ fn jobs<'a>(
 }
 
 impl Cpu {
+    /// [`multiply`] on the threads.
+    pub(super) fn product(
+        &self,
+        target: MatrixMut,
+        left: Matrix,
+        right: Matrix,
+        how: Accumulation,
+    ) {
+        self.pool
+            .for_each(jobs(target.reborrow(), left.reborrow(), right.reborrow(), how), |job| job());
+    }
+
     pub(super) fn linear(
         &self,
         product: Product,
@@ -127,13 +139,8 @@ impl Cpu {
     ) {
         let Product { rows, inputs, outputs } = product;
         let (input, weights) = (matrix(input, rows, inputs), matrix(weights, outputs, inputs));
-        let jobs = jobs(
-            matrix_mut(output, rows, outputs),
-            input,
-            weights.reversed_axes(),
-            accumulation(write),
-        );
-        self.pool.for_each(jobs, |job| job());
+        let output = matrix_mut(output, rows, outputs);
+        self.product(output, input, weights.reversed_axes(), accumulation(write));
     }
 
     pub(super) fn linear_backward(

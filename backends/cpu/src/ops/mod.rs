@@ -5,6 +5,7 @@ mod attention;
 mod buffer;
 mod loss;
 mod matmul;
+mod muon;
 mod rowwise;
 mod slices;
 mod tables;
@@ -304,10 +305,11 @@ impl Ops for CpuOps {
     fn last_logits(
         &mut self,
         pass: Pass,
+        rows: usize,
         (input, head): (&Buffer, &Buffer),
         logits: &mut Buffer,
     ) -> Done {
-        self.cpu.last_logits(pass, input, head, logits);
+        self.cpu.last_logits(pass, rows, (input, head), logits);
         Ok(())
     }
 
@@ -317,9 +319,9 @@ impl Ops for CpuOps {
         mut key: StepKey,
         group: impl Iterator<Item = Updated<'a, Self>>,
     ) -> Done {
-        for Updated { weights, gradient, state } in group {
-            let len = weights.len();
-            self.skipped += update_one(&self.cpu, rule, key, weights, gradient, state)? as u64;
+        for updated in group {
+            let len = updated.weights.len();
+            self.skipped += self.update_one(rule, key, updated)? as u64;
             key.offset = key.offset.wrapping_add(len as u64);
         }
         Ok(())
@@ -330,31 +332,41 @@ impl Ops for CpuOps {
     }
 }
 
-fn update_one(
-    cpu: &Cpu,
-    rule: &Rule,
-    key: StepKey,
-    weights: &mut [f32],
-    gradient: &mut [f32],
-    state: &mut [Buffer],
-) -> Result<usize, sgtula_core::Error> {
-    match (rule, state) {
-        (Rule::FoldedTheoPouLa(settings), []) => {
-            let tensor = Tensor::folded(weights, gradient)?;
-            cpu.theopoula_folded(settings, key, Fold::BackwardDecays, &mut [tensor])
-        }
-        (Rule::TheoPouLa(settings), [momentum]) => {
-            let tensor = Tensor::theopoula(weights, &*gradient, &mut momentum[..])?;
-            cpu.theopoula(settings, key, &mut [tensor])
-        }
-        (Rule::AdamW(settings), [momentum, variance]) => {
-            let tensor = Tensor::adamw(weights, &*gradient, &mut momentum[..], &mut variance[..])?;
-            cpu.adamw(settings, key, &mut [tensor])
-        }
-        (_, state) => Err(sgtula_core::Error::LengthMismatch {
-            name: "the list of state buffers",
-            expected: rule.state_buffers(),
-            found: state.len(),
-        }),
+impl CpuOps {
+    fn update_one(
+        &mut self,
+        rule: &Rule,
+        key: StepKey,
+        updated: Updated<Self>,
+    ) -> Result<usize, Error> {
+        let Updated { parameter, weights, gradient, state } = updated;
+        let (cpu, weights, gradient) = (&self.cpu, &mut weights[..], &mut gradient[..]);
+        let skipped = match (rule, state) {
+            (Rule::FoldedTheoPouLa(settings), []) => {
+                let tensor = Tensor::folded(weights, gradient)?;
+                cpu.theopoula_folded(settings, key, Fold::BackwardDecays, &mut [tensor])
+            }
+            (Rule::TheoPouLa(settings), [momentum]) => {
+                let tensor = Tensor::theopoula(weights, &*gradient, &mut momentum[..])?;
+                cpu.theopoula(settings, key, &mut [tensor])
+            }
+            (Rule::AdamW(settings), [momentum, variance]) => {
+                let tensor =
+                    Tensor::adamw(weights, &*gradient, &mut momentum[..], &mut variance[..])?;
+                cpu.adamw(settings, key, &mut [tensor])
+            }
+            (Rule::Muon(settings), [momentum]) => {
+                let (rows, columns) =
+                    (parameter.dimensions[0], parameter.size() / parameter.dimensions[0]);
+                let room = self.scratch.scratch(muon::room(rows, columns))?;
+                Ok(cpu.muon(settings, [rows, columns], [weights, gradient, momentum], room))
+            }
+            (_, state) => Err(sgtula_core::Error::LengthMismatch {
+                name: "the list of state buffers",
+                expected: rule.state_buffers(),
+                found: state.len(),
+            }),
+        };
+        Ok(skipped?)
     }
 }
