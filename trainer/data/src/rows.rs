@@ -1,0 +1,26 @@
+//! What the model is fed.
+
+/// A target that takes no part in the loss.
+pub const IGNORED: i32 = -1;
+
+/// Rows of one context each, one after another.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rows {
+    /// The tokens that the model sees.
+    pub inputs: Vec<i32>,
+    /// The token after each of them, or [`IGNORED`].
+    pub targets: Vec<i32>,
+}
+
+impl Rows {
+    pub(crate) fn clear(&mut self) {
+        self.inputs.clear();
+        self.targets.clear();
+    }
+
+    /// Adds the row that predicts all of `tokens` but the first. Padding is [`IGNORED`].
+    pub(crate) fn push(&mut self, tokens: &[i32]) {
+        self.inputs.extend(tokens[..tokens.len() - 1].iter().map(|&token| token.max(0)));
+        self.targets.extend_from_slice(&tokens[1..]);
+    }
+}
