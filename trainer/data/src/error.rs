@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use crate::rows::MOST_CONTEXT;
+
 /// Why data could not be used. Each message is complete, and includes its cause.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -29,8 +31,8 @@ pub enum Error {
     TooLittle { found: usize, context: usize, needed: usize },
     #[error("too little data: the held-out part has no tokens; give more, or --validation")]
     NothingHeldOut,
-    #[error("the context must be at least one token")]
-    NoContext,
+    #[error("the context must be from 1 to {MOST_CONTEXT} tokens, not {context}")]
+    Context { context: usize },
     #[error("the saved place in the data cannot be restored: {problem}")]
     Position { problem: &'static str },
     #[error("cannot tokenise {}: {cause}", path.display())]

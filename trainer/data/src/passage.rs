@@ -66,7 +66,7 @@ impl PassageReader<'_> {
         self.append(block, &content, usize::MAX, &mut tokens)?;
 
         let own = tokens.len();
-        let wanted = own.saturating_add(self.context);
+        let wanted = own + self.context;
         let mut next = block + 1;
         while !is_record && tokens.len() < wanted && part.continues(next) {
             self.append(next, &part.read(next)?, wanted, &mut tokens)?;

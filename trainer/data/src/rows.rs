@@ -1,5 +1,10 @@
 //! What the model is fed.
 
+use crate::Error;
+
+/// Every block in memory is followed by a context of tokens, which has to fit too.
+pub(crate) const MOST_CONTEXT: usize = 1 << 20;
+
 /// A target that takes no part in the loss.
 pub const IGNORED: i32 = -1;
 
@@ -23,4 +28,8 @@ impl Rows {
         self.inputs.extend(tokens[..tokens.len() - 1].iter().map(|&token| token.max(0)));
         self.targets.extend_from_slice(&tokens[1..]);
     }
+}
+
+pub(crate) fn check_context(context: usize) -> Result<(), Error> {
+    if (1..=MOST_CONTEXT).contains(&context) { Ok(()) } else { Err(Error::Context { context }) }
 }

@@ -10,6 +10,7 @@ use crate::pack::pack;
 use crate::part::Part;
 use crate::passage::{Passage, PassageReader};
 use crate::random::Random;
+use crate::rows::check_context;
 use crate::{Error, Rows};
 
 /// Names the way that rows are made. A release that makes them differently needs a new number.
@@ -72,15 +73,13 @@ impl TrainingRows {
         if split.training.files.is_empty() {
             return Err(Error::NoData { purpose: "training" });
         }
-        if start.context == 0 {
-            return Err(Error::NoContext);
-        }
+        check_context(start.context)?;
         let position = from.unwrap_or(&start).clone();
         position.check_against(&start)?;
 
         // A held-out tenth should fill a row.
         let contexts = if split.rule == Rule::LastTenth { 9 } else { 1 };
-        let needed = start.context.saturating_mul(contexts);
+        let needed = start.context * contexts;
         let (part, first) = (split.training.clone(), position.clone());
         let mut pools = Ahead::spawn(move |outlet| produce(&part, &first, needed, outlet));
         let pool = pools.next()?.ok_or(Error::Stopped)?;

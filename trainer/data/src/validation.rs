@@ -6,6 +6,7 @@ use crate::ahead::{Ahead, Outlet};
 use crate::pack::pack;
 use crate::part::Part;
 use crate::passage::{Passage, PassageReader};
+use crate::rows::check_context;
 use crate::{Error, IGNORED, Rows};
 
 /// More text than a token is likely to stand for. It decides how much is read for a sample.
@@ -33,9 +34,7 @@ pub struct ValidationRows {
 
 impl ValidationRows {
     pub(crate) fn new(part: Arc<Part>, context: usize, most_tokens: u64) -> Result<Self, Error> {
-        if context == 0 {
-            return Err(Error::NoContext);
-        }
+        check_context(context)?;
         let bos = part.options.tokenizer.bos();
         let mut pools = Ahead::spawn(move |outlet| produce(&part, context, most_tokens, outlet));
         let pool = pools.next()?.ok_or(Error::NothingHeldOut)?;

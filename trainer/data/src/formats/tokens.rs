@@ -61,7 +61,7 @@ fn read_header(reader: &Reader) -> Result<(&'static Layout, u64), Fault> {
 
 pub(super) fn index(reader: &Reader, tokenizer: &Tokenizer, scan: Scan) -> Result<Index, Fault> {
     let (_, count) = read_header(reader)?;
-    // Reading cuts nothing twice here, so blocks can be smaller than Parquet's.
+    // A token stands for about four bytes of text.
     let extents: Vec<_> = divide(0..count, count.div_ceil(shard_block_size(count) / 4))
         .map(|range| Extent { size: range.end - range.start, range, documents: 1 })
         .collect();
