@@ -1,11 +1,10 @@
 //! A run's directory. docs/sampler.md describes its files.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
 use std::path::{self, Path, PathBuf};
-use std::process;
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
+use sgtula_store::Lock;
 
 use crate::chain::SavedChain;
 use crate::sampler::Attempt;
@@ -35,17 +34,7 @@ pub(crate) struct Checkpoint {
 pub(crate) struct Directory {
     /// Absolute, since the program may change its working directory.
     path: PathBuf,
-    lock: File,
-    process: u32,
-}
-
-impl Drop for Directory {
-    /// Closing is not enough while a forked child has the file open. The child must leave the lock.
-    fn drop(&mut self) {
-        if self.process == process::id() {
-            let _ = self.lock.unlock();
-        }
-    }
+    _lock: Lock,
 }
 
 impl Directory {
@@ -73,16 +62,9 @@ impl Directory {
     }
 
     fn lock(path: &Path) -> Result<Self, Error> {
-        let lock = File::options().append(true).create(true).open(path.join("lock"));
-        let lock = lock.map_err(Error::writing(path))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => Err(Error::InUse { path: path.into() }),
-            // Some network file systems have no locks.
-            Ok(()) | Err(TryLockError::Error(_)) => {
-                let path = path::absolute(path).map_err(Error::reading(path))?;
-                Ok(Self { path, lock, process: process::id() })
-            }
-        }
+        let lock = Lock::take(path, "lock").map_err(Error::writing(path))?;
+        let _lock = lock.ok_or_else(|| Error::InUse { path: path.into() })?;
+        Ok(Self { path: path::absolute(path).map_err(Error::reading(path))?, _lock })
     }
 
     pub fn checkpoint(&self) -> PathBuf {
@@ -95,14 +77,10 @@ impl Directory {
 
     /// Replaces the checkpoint whole or not at all.
     pub fn save(&self, checkpoint: &Checkpoint) -> Result<(), Error> {
-        let (path, partial) = (self.checkpoint(), self.path.join("checkpoint.partial"));
-        let save = || {
-            let mut file = File::create(&partial)?;
-            file.write_all(&encode(checkpoint)?)?;
-            file.sync_all()?;
-            fs::rename(&partial, &path)
-        };
-        save().map_err(Error::writing(&path))
+        let path = self.checkpoint();
+        encode(checkpoint)
+            .and_then(|bytes| sgtula_store::replace(&path, &bytes))
+            .map_err(Error::writing(&path))
     }
 }
 

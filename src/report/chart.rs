@@ -5,7 +5,6 @@ use plotters::prelude::*;
 
 use super::axis::{Axis, Span};
 
-const HEIGHT: u32 = 200;
 const FONT: (&str, u32) = ("sans-serif", 15);
 const CHARACTER_WIDTH: u32 = 7;
 /// Lines of one chart share this many points, which keeps a page of many chains small.
@@ -43,6 +42,7 @@ pub enum Shape {
 
 pub struct Chart<'a> {
     pub width: u32,
+    pub height: u32,
     pub x_label: &'a str,
     /// Whether x is a count, with no ticks between whole numbers.
     pub whole_x: bool,
@@ -68,7 +68,8 @@ impl Chart<'_> {
 
         let mut svg = String::new();
         {
-            let area = SVGBackend::with_string(&mut svg, (self.width, HEIGHT)).into_drawing_area();
+            let area =
+                SVGBackend::with_string(&mut svg, (self.width, self.height)).into_drawing_area();
             let mut chart = ChartBuilder::on(&area)
                 .margin_top(8)
                 .margin_left(overhang.saturating_sub(left))

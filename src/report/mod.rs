@@ -6,6 +6,8 @@ mod density;
 mod image;
 mod page;
 mod sampling;
+mod training;
 
 pub use image::Image;
 pub use sampling::{SamplingReport, Signal, Trace};
+pub use training::{Curve, TrainingReport};

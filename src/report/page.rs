@@ -69,6 +69,11 @@ pub fn figure(caption: &str, note: &str, html: &str) -> String {
     format!("<figure>\n<figcaption>{caption} {note}</figcaption>\n{html}</figure>\n")
 }
 
+/// Empty if `text` is.
+pub fn verbatim(text: &str) -> String {
+    if text.is_empty() { String::new() } else { element("pre", text) }
+}
+
 /// A note for a figure, which is empty if all `values` are finite.
 pub fn note_not_finite<'a>(values: impl IntoIterator<Item = &'a f64>, fate: &str) -> String {
     match values.into_iter().filter(|value| !value.is_finite()).count() {

@@ -6,6 +6,7 @@ use plotters::style::Color;
 use super::chart::{Chart, Shape, colour};
 use super::{Image, density, page};
 
+const HEIGHT: u32 = 200;
 const TRACE_WIDTH: u32 = 640;
 const DENSITY_WIDTH: u32 = 300;
 const SIGNAL_WIDTH: u32 = 960;
@@ -78,6 +79,7 @@ impl Trace {
         let draws = self.chains.iter().map(|chain| numbered(chain.iter().copied())).collect();
         let trace = Chart {
             width: TRACE_WIDTH,
+            height: HEIGHT,
             x_label: "draw",
             whole_x: true,
             shows_y: true,
@@ -85,6 +87,7 @@ impl Trace {
         };
         let density = Chart {
             width: DENSITY_WIDTH,
+            height: HEIGHT,
             x_label: "value",
             whole_x: false,
             shows_y: false,
@@ -119,8 +122,14 @@ impl Signal {
         );
         let legend = page::legend(layers.iter().map(|&(label, _, colour)| (label, colour)));
         let layers = layers.into_iter().map(|(_, shape, colour)| (shape, colour)).collect();
-        let chart =
-            Chart { width: SIGNAL_WIDTH, x_label: "entry", whole_x: true, shows_y: true, layers };
+        let chart = Chart {
+            width: SIGNAL_WIDTH,
+            height: HEIGHT,
+            x_label: "entry",
+            whole_x: true,
+            shows_y: true,
+            layers,
+        };
         let values = self.mean.iter().chain(&self.sd).chain(self.truth.iter().flatten());
         let note = page::note_not_finite(values, "left out");
         Ok(page::figure(&self.title, &note, &(legend + &chart.svg()?)))

@@ -1,13 +1,14 @@
 //! What a run writes to `--out`.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use npyz::WriterBuilder;
 use sgtula_sampler::Draws;
 use sgtula_sampler::diagnostics::Statistics;
+use sgtula_store::Replacement;
 
 const RESULTS: [&str; 8] = [
     "draws.csv",
@@ -66,15 +67,11 @@ impl<'a> Files<'a> {
         debug_assert!(RESULTS.contains(&name), "{name} could replace a user's file");
         let path = self.0.join(name);
         let write = || -> Result<_> {
-            let mut file =
-                tempfile::Builder::new().make_in(self.0, |path| File::create_new(path))?;
-            let mut buffered = BufWriter::with_capacity(1 << 16, file.as_file_mut());
-            fill(&mut buffered)?;
-            buffered.flush()?;
-            drop(buffered);
-            Ok(file.persist(&path)?)
+            let mut file = Replacement::begin(&path)?;
+            fill(&mut file)?;
+            Ok(file.commit()?)
         };
-        write().map(drop).with_context(|| format!("cannot write {path:?}"))
+        write().with_context(|| format!("cannot write {path:?}"))
     }
 
     pub fn draws(&self, draws: &Draws, names: &[String]) -> Result<()> {

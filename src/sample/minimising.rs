@@ -11,6 +11,8 @@ use super::files::Files;
 use super::view::View;
 use super::watch::Watch;
 use super::{Outcome, PRINTED_ROWS, Task, text};
+use crate::interrupt;
+use crate::terminal::Facts;
 
 /// Starts whose best values of βu are this near are taken to have found the same minimum.
 const AGREEMENT: f64 = 0.01;
@@ -75,7 +77,7 @@ fn report(mut results: Results, task: &Task, files: Option<&Files>, json: bool) 
         ("Lowest".into(), format!("u = {lowest}, reached by {agreeing} of {starts} starts")),
         ("Cost".into(), format!("{evaluations} evaluations")),
     ];
-    if Watch::was_interrupted() {
+    if interrupt::happened() {
         problems.push("The run was stopped, and this is the best point so far.".into());
     } else if agreeing == 1 && starts > 1 {
         problems.push(
@@ -97,12 +99,12 @@ fn report(mut results: Results, task: &Task, files: Option<&Files>, json: bool) 
     printed.context("cannot write the result")?;
     Ok(match results.problems[..] {
         [] => Outcome::Success,
-        _ if Watch::was_interrupted() => Outcome::Interrupted,
+        _ if interrupt::happened() => Outcome::Interrupted,
         _ => Outcome::NotConverged,
     })
 }
 
-fn print(results: &Results, title: &str, facts: &text::Facts, json: bool) -> io::Result<()> {
+fn print(results: &Results, title: &str, facts: &Facts, json: bool) -> io::Result<()> {
     let Results { problems, names, quantities, .. } = results;
     let mut shown: Vec<usize> = (0..names.len()).collect();
     shown.sort_by(|&a, &b| quantities[b].abs().total_cmp(&quantities[a].abs()));

@@ -11,7 +11,6 @@ mod view;
 mod watch;
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use sgtula_sampler::{Keep, Sampleable, Sampler, Settings};
@@ -23,19 +22,12 @@ use files::Files;
 pub use models::phase_retrieval::Measured;
 use view::View;
 
+use crate::interrupt::Outcome;
 use crate::machine;
 
 const PRINTED_ROWS: usize = 24;
 /// About how many values a chain holds for each coordinate, in high dimension.
 const CHAIN_VECTORS: f64 = 80.0;
-
-/// The exit codes, besides 1 for an error and 2 for a wrong flag.
-#[derive(Clone, Copy)]
-pub enum Outcome {
-    Success = 0,
-    NotConverged = 3,
-    Interrupted = 130,
-}
 
 /// A model, besides its potential.
 pub struct Task<'a> {
@@ -44,14 +36,14 @@ pub struct Task<'a> {
     view: View<'a>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<ExitCode> {
+pub fn run(arguments: &Arguments) -> Result<Outcome> {
     let Arguments { model, run } = arguments;
     ensure!(run.out.is_some() || !run.resume, "--resume needs the run's --out");
     ensure!(run.beta > 0.0 && run.beta.is_finite(), "--beta must be finite and above 0");
     let default = Model::PhaseRetrieval(Default::default());
     let model = model.as_ref().unwrap_or(&default);
     gpu::check(model, run)?;
-    Ok(ExitCode::from(models::run(model, run)? as u8))
+    models::run(model, run)
 }
 
 impl Task<'_> {

@@ -12,6 +12,7 @@ use super::view::View;
 use super::watch::Watch;
 use super::{Outcome, PRINTED_ROWS, Task, text};
 use crate::report::{SamplingReport, Trace};
+use crate::terminal::Facts;
 
 const REPORTED_ROWS: usize = 200;
 const TRACES: usize = 8;
@@ -95,7 +96,7 @@ fn watched(sampler: &mut Sampler, task: &Task) -> Result<Result<Summary, Error>>
     }))
 }
 
-fn print(results: &Results, title: &str, facts: &text::Facts, json: bool) -> io::Result<()> {
+fn print(results: &Results, title: &str, facts: &Facts, json: bool) -> io::Result<()> {
     let Results { summary, names, .. } = results;
     let mut out = io::BufWriter::new(io::stdout().lock());
     text::print_heading(&mut out, &summary.problems, title)?;
@@ -118,7 +119,7 @@ fn write(
     draws: Option<Draws>,
     results: &Results,
     task: &Task,
-    facts: &text::Facts,
+    facts: &Facts,
 ) -> Result<()> {
     let (statistics, names) = (&results.summary.statistics, &results.names);
     let (means, sds): (Vec<f64>, Vec<f64>) =

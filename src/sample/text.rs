@@ -8,8 +8,7 @@ use sgtula_sampler::diagnostics::Statistics;
 use sgtula_sampler::{Method, Settings, Summary};
 
 use super::files::{COLUMNS, figures};
-
-pub type Facts = Vec<(String, String)>;
+use crate::terminal::{Facts, print_facts, print_table};
 
 /// Up to `most` quantities, in order: the two that mixed worst, and those most clearly not zero.
 pub fn notable(statistics: &[Statistics], most: usize) -> Vec<usize> {
@@ -122,21 +121,10 @@ pub fn print(
     hidden: usize,
     facts: &Facts,
 ) -> io::Result<()> {
-    let width = |column: usize| {
-        table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(60)
-    };
-    let widths: Vec<usize> = (0..table[0].len()).map(width).collect();
-    for row in table {
-        write!(out, "{:1$}", row[0], widths[0])?;
-        row.iter()
-            .zip(&widths)
-            .skip(1)
-            .try_for_each(|(cell, width)| write!(out, "  {cell:>width$}"))?;
-        writeln!(out)?;
-    }
+    print_table(out, table)?;
     if hidden > 0 {
         writeln!(out, "and {hidden} more")?;
     }
     writeln!(out)?;
-    facts.iter().try_for_each(|(name, value)| writeln!(out, "{name:13} {value}"))
+    print_facts(out, facts)
 }

@@ -4,8 +4,8 @@ use anyhow::Result;
 use sgtula_core::linear::{dot, sum_of};
 use sgtula_sampler::potentials::Measurements;
 
-use super::text::Facts;
 use crate::report::{Image, Signal};
+use crate::terminal::Facts;
 
 pub enum View<'a> {
     Plain,

@@ -9,7 +9,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
-use sgtula_trainer::read_text;
+
+use crate::text_file::read_text;
 
 /// The most cells that a table may have. They take 1 GiB, or 2 GiB if complex.
 const MAX_CELLS: usize = 1 << 27;
@@ -71,7 +72,7 @@ fn read_by_signature(path: &Path, decimal: Option<DecimalMark>) -> Result<Table>
     } else if path.is_file() && has_extension("npy") {
         bail!("{name} does not start as a .npy file does: write it with numpy.save");
     } else {
-        delimited::read(&read_text(&[path])?, decimal)
+        delimited::read(&read_text(path)?, decimal)
     };
     table.with_context(|| name.to_string())
 }

@@ -9,21 +9,29 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 pub struct Progress(ProgressBar);
 
 impl Progress {
-    pub fn new(steps: u64) -> Self {
-        let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} steps, {msg}, {eta} left");
-        let bar = ProgressBar::new(steps).with_style(style.expect("a valid template"));
+    pub fn new(total: u64, done: u64, unit: &str) -> Self {
+        let template = format!("{{wide_bar}} {{pos}}/{{len}} {unit}, {{msg}}, {{eta}} left");
+        let style = ProgressStyle::with_template(&template).expect("a valid template");
+        let bar = ProgressBar::new(total).with_style(style).with_position(done);
+        bar.reset_eta();
         Self(bar.with_message("starting").with_finish(ProgressFinish::AndClear))
     }
 
-    pub fn advance(&self, bits_per_byte: f64, tokens_per_second: f64) {
-        self.0.set_message(format!(
-            "{bits_per_byte:.2} bits per byte, {tokens_per_second:.0} tokens/s"
-        ));
-        self.0.inc(1);
+    pub fn advance(&self, message: String) {
+        self.show(self.0.position() + 1, message);
+    }
+
+    pub fn show(&self, done: u64, message: String) {
+        self.0.set_message(message);
+        self.0.set_position(done);
     }
 
     pub fn log(&self, line: Arguments) {
-        // A closed stderr is no reason to lose the run.
-        let _ = self.0.suspend(|| writeln!(io::stderr(), "{line}"));
+        self.0.suspend(|| log(line));
     }
+}
+
+pub fn log(line: Arguments) {
+    // A closed stderr is no reason to lose the run.
+    let _ = writeln!(io::stderr(), "{line}");
 }

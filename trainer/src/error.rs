@@ -3,32 +3,29 @@
 use std::io;
 use std::path::PathBuf;
 
+use crate::Divergence;
+
 /// Why a run could not start or go on.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say it all")]
 pub enum Error {
+    #[error("the run diverged at step {step}: {cause}")]
+    Diverged { step: u64, cause: Divergence },
     #[error("cannot read {path:?}: {cause}")]
     Read { path: PathBuf, cause: io::Error },
-    #[error("{path:?} is not UTF-8 text (see line {line}); save it as UTF-8")]
-    NotUtf8 { path: PathBuf, line: usize },
-    #[error("{path:?} has a zero byte on line {line}; remove it, or save the file as UTF-8 text")]
-    ZeroByte { path: PathBuf, line: usize },
-    #[error("{path:?} is empty")]
-    Empty { path: PathBuf },
-    #[error("{path:?} takes the text past the limit of 1 GiB")]
-    TooLong { path: PathBuf },
-    #[error(
-        "the text is too short: it has {found} bytes, and a context of {context} needs {needed}, \
-         since a tenth is held out; use more text or a shorter context"
-    )]
-    TooShort { found: usize, context: usize, needed: usize },
-    #[error("the loss stopped being finite at step {step}; try a lower rate")]
-    Diverged { step: u64 },
-    #[error("{path:?} already exists; choose another directory, or move it away")]
-    Exists { path: PathBuf },
     #[error("cannot write {path:?}: {cause}")]
     Write { path: PathBuf, cause: io::Error },
+    #[error("cannot use {path:?}: {reason}")]
+    Refused { path: PathBuf, reason: String },
+    #[error("the data has no text to predict, only special tokens")]
+    NothingToPredict,
+    #[error("the model's output is not finite")]
+    NotFinite,
+    #[error(transparent)]
+    Data(#[from] sgtula_data::Error),
+    #[error(transparent)]
+    Tokenizer(#[from] sgtula_tokenizer::Error),
     #[error(transparent)]
     Model(#[from] sgtula_gpt::Error),
 }

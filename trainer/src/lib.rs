@@ -1,21 +1,22 @@
-//! Pretrains the nanochat transformer on text, on any backend. Each byte is a token.
+//! Pretrains the nanochat transformer on any backend: the paper's protocol, checkpoints,
+//! bits per byte and sampling.
 
-mod corpus;
+mod defaults;
 mod error;
 mod generate;
+mod health;
+mod losses;
 mod optimiser;
-mod save;
+mod protocol;
+mod saved;
 mod settings;
-mod text;
 mod trainer;
 
-pub use corpus::Corpus;
 pub use error::Error;
-pub use generate::{Sampling, generate};
-pub use save::ModelFile;
-pub use settings::{MatrixOptimiser, Settings};
-pub use text::{MAX_TEXT_BYTES, read_text};
-pub use trainer::{StepReport, Trainer, Validation};
-
-/// The number of distinct tokens.
-pub const BYTE_VOCABULARY: usize = 256;
+pub use generate::{Generator, Sampling};
+pub use health::Divergence;
+pub use losses::{Losses, Validation, validate};
+pub use protocol::{Horizon, PRESETS, Preset};
+pub use saved::{Saved, Trained};
+pub use settings::{Decay, MatrixOptimiser, Settings};
+pub use trainer::{StepReport, Trainer};

@@ -1,112 +1,143 @@
 //! What defines a run.
 
-use sgtula_core::Error;
-use sgtula_gpt::{Group, Shape};
-
-use crate::BYTE_VOCABULARY;
-
-/// Larger batches are taken in micro-batches of about this many tokens.
-const MICRO_BATCH_TOKENS: usize = 2048;
+use serde::{Deserialize, Serialize};
+use sgtula_core::{Error, StepSizeSchedule};
+use sgtula_gpt::{Group, Parameter, Shape};
 
 /// The optimiser of the matrices inside the blocks. Every other group gets AdamW.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum), value(rename_all = "lower"))]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs, reason = "comments would show in the command's help")]
 pub enum MatrixOptimiser {
-    /// SG-TheoPouLA, with backward adding straight into the momentum.
-    FoldedTheoPouLa,
-    /// SG-TheoPouLA with a gradient buffer. The same steps, to rounding, in more memory.
-    PlainTheoPouLa,
-    /// AdamW.
+    #[default]
+    TheoPouLa,
     AdamW,
+    Muon,
 }
 
-/// What defines a run.
-#[derive(Clone, Debug, PartialEq)]
+impl MatrixOptimiser {
+    /// Its name in the paper.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::TheoPouLa => "SG-TheoPouLA",
+            Self::AdamW => "AdamW",
+            Self::Muon => "Muon",
+        }
+    }
+}
+
+/// How the rates fall after the warm-up. The paper names both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "clap", derive(clap::ValueEnum))]
+#[serde(rename_all = "lowercase")]
+#[allow(missing_docs, reason = "comments would show in the command's help")]
+pub enum Decay {
+    Cosine,
+    Linear,
+}
+
+/// What defines a run. Checkpoints store it under these names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     /// The model.
     pub shape: Shape,
     /// Tokens per step, a multiple of the context.
     pub batch_tokens: usize,
+    /// Tokens per pass, a multiple of the context. It changes the memory need, and the rounding.
+    pub micro_batch_tokens: usize,
     /// The number of steps.
     pub steps: u64,
     /// Picks the initial weights and the order of the data.
     pub seed: u64,
     /// The optimiser of the block matrices.
-    pub optimiser: MatrixOptimiser,
-    /// Its peak step size, as applied.
+    pub optimizer: MatrixOptimiser,
+    /// Whether backward adds straight into SG-TheoPouLA's momentum. It changes only the rounding.
+    pub fold: bool,
+    /// The block matrices' peak step size, as applied.
     pub rate: f64,
-    /// Its β₁.
+    /// Their momentum's coefficient.
     pub beta1: f64,
-    /// Its weight decay.
+    /// Where SG-TheoPouLA's coefficient ends, along a line over the run.
+    pub final_beta1: Option<f64>,
+    /// The block matrices' weight decay, as applied.
     pub weight_decay: f64,
+    /// The steps over which every rate rises, and SG-TheoPouLA's threshold falls.
+    pub warmup_steps: u64,
+    /// The last step's rates, as a share of the peak.
+    pub final_fraction: f64,
+    /// How they get there.
+    pub decay: Decay,
 }
 
 impl Settings {
-    /// A run of 500 steps that suits a small text, with the defaults of `optimiser`.
-    pub fn new(optimiser: MatrixOptimiser) -> Self {
-        let (rate, beta1) =
-            if optimiser == MatrixOptimiser::AdamW { (0.008, 0.8) } else { (0.01, 0.82) };
-        let shape = Shape {
-            depth: 2,
-            width: 128,
-            heads: 2,
-            kv_heads: 2,
-            context: 128,
-            vocabulary: BYTE_VOCABULARY,
-            window_pattern: "L".into(),
-        };
-        Self {
-            shape,
-            batch_tokens: 2048,
-            steps: 500,
-            seed: 0,
-            optimiser,
-            rate,
-            beta1,
-            weight_decay: 0.1,
-        }
-    }
-
     /// Refuses settings that no run can have.
     pub fn check(&self) -> Result<(), Error> {
         self.shape.check()?;
         let check = Error::check_setting;
-        check(self.shape.vocabulary >= BYTE_VOCABULARY, "vocabulary", "at least 256")?;
-        check((1..=1 << 30).contains(&self.batch_tokens), "batch_tokens", "from 1 to 2^30")?;
-        check(
-            self.batch_tokens.is_multiple_of(self.shape.context),
-            "batch_tokens",
-            "a multiple of the context",
-        )?;
-        check(self.steps > 0, "steps", "at least 1")?;
+        for (name, tokens) in
+            [("batch_tokens", self.batch_tokens), ("micro_batch_tokens", self.micro_batch_tokens)]
+        {
+            check((1..=1 << 30).contains(&tokens), name, "from 1 to 2^30")?;
+            check(tokens.is_multiple_of(self.shape.context), name, "a multiple of the context")?;
+        }
+        check((1..=1 << 32).contains(&self.steps), "steps", "from 1 to 2^32")?;
+        check(self.warmup_steps <= self.steps, "warmup_steps", "at most the steps")?;
+        self.schedule()?;
         check(self.rate > 0.0 && self.rate <= 1e6, "rate", "above 0 and at most 1e6")?;
-        check((0.0..1.0).contains(&self.beta1), "beta1", "at least 0 and below 1")?;
-        check(
-            (0.0..=1.0).contains(&(self.rate * self.weight_decay)),
-            "weight_decay",
-            "from 0 to 1 / rate",
-        )
+        for (name, beta1) in [("beta1", Some(self.beta1)), ("final_beta1", self.final_beta1)] {
+            check((0.0..=0.9999).contains(&beta1.unwrap_or(0.0)), name, "from 0 to 0.9999")?;
+        }
+        let may_move = self.final_beta1.is_none() || self.optimizer == MatrixOptimiser::TheoPouLa;
+        check(may_move, "final_beta1", "left out, unless the optimizer is theopoula")?;
+        let decay = self.rate * self.weight_decay;
+        check((0.0..=1.0).contains(&decay), "weight_decay", "from 0 to 1 / rate")
     }
 
-    /// About how many bytes the run holds in `f32`, besides its text. The settings must be valid.
+    /// The number of weights.
+    pub fn parameters(&self) -> usize {
+        self.shape.parameters().iter().map(Parameter::size).sum()
+    }
+
+    /// The tokens of the whole run.
+    pub fn tokens(&self) -> u64 {
+        self.steps * self.batch_tokens as u64
+    }
+
+    /// About how many bytes the run holds in `f32`, besides its data. The settings must be valid.
     pub fn memory_bytes(&self) -> u64 {
-        let copies = |group| match (group, self.optimiser) {
-            (Group::BlockMatrices, MatrixOptimiser::FoldedTheoPouLa) => 2,
-            (Group::BlockMatrices, MatrixOptimiser::PlainTheoPouLa) => 3,
-            _ => 4,
+        let gradients = self.values(|group| u64::from(!self.is_folded(group)));
+        let activations = self.pass_tokens() as u64 * self.shape.values_per_token() as u64;
+        self.checkpoint_bytes() + 4 * (gradients + activations)
+    }
+
+    /// About the size of a checkpoint.
+    pub fn checkpoint_bytes(&self) -> u64 {
+        4 * self.values(|group| match (group, self.optimizer) {
+            (Group::BlockMatrices, MatrixOptimiser::TheoPouLa | MatrixOptimiser::Muon) => 2,
+            _ => 3,
+        })
+    }
+
+    /// The most tokens that one pass takes.
+    pub fn pass_tokens(&self) -> usize {
+        self.micro_batch_tokens.min(self.batch_tokens)
+    }
+
+    pub(crate) fn is_folded(&self, group: Group) -> bool {
+        self.fold && (group, self.optimizer) == (Group::BlockMatrices, MatrixOptimiser::TheoPouLa)
+    }
+
+    pub(crate) fn schedule(&self) -> Result<StepSizeSchedule, Error> {
+        let decay = match self.decay {
+            Decay::Cosine => sgtula_core::Decay::Cosine,
+            Decay::Linear => sgtula_core::Decay::Linear,
         };
+        StepSizeSchedule::new(self.warmup_steps, self.steps, self.final_fraction, decay)
+    }
+
+    fn values(&self, copies: impl Fn(Group) -> u64) -> u64 {
         let parameters = self.shape.parameters().into_iter();
-        let stored: u64 =
-            parameters.map(|parameter| copies(parameter.group) * parameter.size() as u64).sum();
-        let tokens = self.micro_batch_sequences() * self.shape.context;
-        4 * (stored + tokens as u64 * self.shape.values_per_token() as u64)
-    }
-
-    pub(crate) fn micro_batch_sequences(&self) -> usize {
-        (self.batch_tokens.min(MICRO_BATCH_TOKENS) / self.shape.context).max(1)
-    }
-
-    /// The paper's 40 steps, or a fifth of a run too short for that.
-    pub(crate) fn warmup_steps(&self) -> u64 {
-        self.steps.div_ceil(5).min(40)
+        parameters.map(|parameter| copies(parameter.group) * parameter.size() as u64).sum()
     }
 }

@@ -1,14 +1,20 @@
-//! The training step, and validation.
+//! A run in progress.
 
-use std::f64::consts::LN_2;
+use std::ops::ControlFlow;
+use std::path::Path;
 
-use sgtula_gpt::{Batch, Gradients, IGNORED, Model, Ops};
+use serde_json::Value;
+use sgtula_data::{Corpus, Rows, TrainingRows};
+use sgtula_gpt::{Batch, Gradients, Model, Ops};
 
-use crate::corpus::Sequences;
+use crate::health::Health;
 use crate::optimiser::Optimiser;
-use crate::{Corpus, Error, Settings};
+use crate::saved::{Contents, Progress};
+use crate::{Divergence, Error, Losses, Saved, Settings, Trained, Validation, validate};
 
-/// A run in progress.
+const SECOND_OPINION_TOKENS: u64 = 4096;
+
+/// A run in progress. After an error from [`Self::step`] it must not be saved or go on.
 pub struct Trainer<O: Ops> {
     ops: O,
     settings: Settings,
@@ -17,117 +23,193 @@ pub struct Trainer<O: Ops> {
     batch: Batch<O>,
     gradients: Gradients<O>,
     optimiser: Optimiser<O>,
-    sequences: Sequences,
+    source: TrainingRows,
+    rows: Rows,
+    health: Health,
     steps_done: u64,
+    rows_from_bos: u64,
 }
 
 /// What one step saw.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StepReport {
-    /// The batch's loss before the update.
-    pub bits_per_byte: f64,
+    /// The batch's, before the update.
+    pub losses: Losses,
+    /// The block matrices' step size.
+    pub rate: f64,
+    /// The pass over the data, from 0.
+    pub epoch: u64,
     /// Coordinates that the update skipped because their gradient was not finite.
     pub skipped: u64,
-}
-
-/// The loss on held-out text.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Validation {
-    /// The mean loss.
-    pub bits_per_byte: f64,
-    /// How many bytes were predicted.
-    pub bytes: usize,
 }
 
 impl<O: Ops> Trainer<O> {
     /// A run at step 0.
     pub fn new(mut ops: O, settings: Settings, corpus: Corpus) -> Result<Self, Error> {
         settings.check()?;
-        corpus.check(settings.shape.context)?;
+        let source = corpus.training(settings.shape.context, settings.seed, None)?;
         let model = Model::new(&mut ops, settings.shape.clone(), settings.seed)?;
-        let batch = Batch::new(
-            &mut ops,
-            &model,
-            settings.micro_batch_sequences() * settings.shape.context,
-        )?;
-        let gradients = Gradients::new(&mut ops, &model, &batch)?;
-        let optimiser = Optimiser::new(&mut ops, &model, &settings)?;
-        let sequences = Sequences::default();
+        Self::around(ops, settings, corpus, model, source)
+    }
+
+    /// The run that wrote `checkpoint`. The settings are [`Saved::settings`], whose micro-batch
+    /// and folding may be changed, and the corpus must hold the same data.
+    pub fn resume(
+        mut ops: O,
+        settings: Settings,
+        corpus: Corpus,
+        checkpoint: &mut Saved,
+    ) -> Result<Self, Error> {
+        settings.check()?;
+        let progress = checkpoint.progress_of(&settings, &corpus)?;
+        let position = Some(&progress.position);
+        let source = corpus.training(settings.shape.context, settings.seed, position)?;
+        let model = checkpoint.model(&mut ops)?;
+        let mut trainer = Self::around(ops, settings, corpus, model, source)?;
+        let Self { ops, model, gradients, optimiser, .. } = &mut trainer;
+        for (name, parameter, buffer) in optimiser.state(model, &mut gradients.buffers) {
+            ops.write_floats(&checkpoint.tensor(&name, &parameter.dimensions)?, buffer)?;
+        }
+        (trainer.steps_done, trainer.rows_from_bos) = (checkpoint.step(), progress.rows_from_bos);
+        Ok(trainer)
+    }
+
+    fn around(
+        mut ops: O,
+        settings: Settings,
+        corpus: Corpus,
+        model: Model<O>,
+        source: TrainingRows,
+    ) -> Result<Self, Error> {
+        let fits = settings.shape.vocabulary == corpus.tokenizer().vocabulary();
+        sgtula_core::Error::check_setting(fits, "vocabulary", "the tokenizer's")?;
+        let batch = Batch::new(&mut ops, &model, settings.pass_tokens())?;
         Ok(Self {
+            gradients: Gradients::new(&mut ops, &model, &batch)?,
+            optimiser: Optimiser::new(&mut ops, &model, &settings)?,
+            health: Health::new(&settings),
+            rows: Rows::default(),
+            steps_done: 0,
+            rows_from_bos: 0,
             ops,
             settings,
             corpus,
             model,
             batch,
-            gradients,
-            optimiser,
-            sequences,
-            steps_done: 0,
+            source,
         })
     }
 
-    /// Takes one step. A loss that is not finite is an error, raised before it reaches a momentum.
+    /// Takes one step.
     pub fn step(&mut self) -> Result<StepReport, Error> {
-        let Self { ops, settings, corpus, model, batch, gradients, sequences, .. } = self;
-        let (step, length) = (self.steps_done, settings.shape.context);
-        let (count, at_once) = (settings.batch_tokens / length, settings.micro_batch_sequences());
+        let Self { ops, settings, corpus, model, batch, gradients, rows, .. } = self;
+        let (step, context) = (self.steps_done, settings.shape.context);
         let mut accumulations = self.optimiser.accumulations(step)?;
-        let mut nats = 0.0;
-        for first in (0..count).step_by(at_once) {
-            let indices =
-                (first..count.min(first + at_once)).map(|index| step * count as u64 + index as u64);
-            sequences.fill(
-                indices.map(|index| corpus.training_sequence(settings.seed, index, length)),
-                length,
-            );
-            batch.load(ops, &sequences.inputs, &sequences.targets, length)?;
-            let pending = model.train(
-                ops,
-                batch,
-                gradients,
-                1.0 / settings.batch_tokens as f32,
-                accumulations,
-            )?;
-            nats += finite_sum(&pending.read_losses(ops)?, step)?;
+        let mut losses = Losses::NONE;
+        for first in (0..settings.batch_tokens).step_by(settings.pass_tokens()) {
+            let tokens = settings.pass_tokens().min(settings.batch_tokens - first);
+            self.source.fill(tokens / context, rows)?;
+            let firsts = rows.inputs.iter().step_by(context);
+            self.rows_from_bos +=
+                firsts.filter(|&&first| first == corpus.tokenizer().bos()).count() as u64;
+            batch.load(ops, &rows.inputs, &rows.targets, context)?;
+            let scale = 1.0 / settings.batch_tokens as f32;
+            let pending = model.train(ops, batch, gradients, scale, accumulations)?;
+            losses.add(corpus.tokenizer(), &rows.targets, &pending.read_losses(ops)?);
+            if !losses.per_token().is_finite() {
+                return Err(Error::Diverged { step: step + 1, cause: Divergence::LossNotFinite });
+            }
             pending.backward(ops, |_, _, _| Ok(()))?;
             accumulations = accumulations.continued();
         }
         self.optimiser.update(ops, model, &mut gradients.buffers, step)?;
         self.steps_done += 1;
+
+        let skipped = ops.take_skipped()?;
+        let symptom = self.health.symptom(&losses);
+        let symptom = symptom.or((skipped > 0).then_some(Divergence::GradientsNotFinite));
+        self.health.observe(self.steps_done, symptom)?;
         Ok(StepReport {
-            bits_per_byte: nats / LN_2 / settings.batch_tokens as f64,
-            skipped: ops.take_skipped()?,
+            losses,
+            rate: self.optimiser.rate(step),
+            epoch: self.source.epoch(),
+            skipped,
         })
     }
 
-    /// The loss on the held-out text, or on an evenly spread `most_bytes` of it if it is longer.
-    pub fn validate(&mut self, most_bytes: usize) -> Result<Validation, Error> {
-        let Self { ops, settings, corpus, model, batch, sequences, .. } = self;
-        let length = settings.shape.context;
-        let mut texts = corpus.validation_sequences(length, most_bytes);
-        let (mut nats, mut bytes) = (0.0, 0);
-        while texts.len() > 0 {
-            sequences.fill(texts.by_ref().take(settings.micro_batch_sequences()), length);
-            batch.load(ops, &sequences.inputs, &sequences.targets, length)?;
-            model.evaluate(ops, batch)?;
-            nats += finite_sum(&batch.read_losses(ops)?, self.steps_done)?;
-            bytes += sequences.targets.iter().filter(|&&target| target != IGNORED).count();
+    /// [`validate`] for the run's model and corpus.
+    pub fn validate(
+        &mut self,
+        most_tokens: u64,
+        watch: impl FnMut(&Losses) -> ControlFlow<()>,
+    ) -> Result<Option<Validation>, Error> {
+        let batch = (&mut self.batch, self.settings.pass_tokens());
+        match validate(&mut self.ops, &self.model, batch, &self.corpus, most_tokens, watch) {
+            Err(Error::NotFinite) => {
+                Err(Error::Diverged { step: self.steps_done, cause: Divergence::LossNotFinite })
+            }
+            outcome => outcome,
         }
-        Ok(Validation { bits_per_byte: nats / LN_2 / bytes as f64, bytes })
     }
 
-    /// The backend and the model, for generating from or saving.
-    pub fn model(&mut self) -> (&mut O, &Model<O>) {
-        (&mut self.ops, &self.model)
+    /// Gives [`Error::Diverged`] if the weights are not worth keeping: if they fail on the rows
+    /// that they were last trained on, and on some held-out rows too.
+    pub fn check_weights(&mut self) -> Result<(), Error> {
+        let Self { ops, model, batch, rows, corpus, .. } = self;
+        if rows.inputs.is_empty() {
+            return Ok(());
+        }
+        let mut losses = Losses::NONE;
+        losses.evaluate(ops, model, batch, corpus.tokenizer(), rows)?;
+        let Some(cause) = self.health.symptom(&losses) else { return Ok(()) };
+        let held_out = self.validate(SECOND_OPINION_TOKENS, |_| ControlFlow::Continue(()))?;
+        match held_out.and_then(|held_out| self.health.symptom(&held_out.losses)) {
+            Some(_) => Err(Error::Diverged { step: self.steps_done, cause }),
+            None => Ok(()),
+        }
     }
 
-    /// The text.
-    pub fn corpus(&self) -> &Corpus {
-        &self.corpus
+    /// Writes all that [`Self::resume`] needs, with the caller's `notes`, whole or not at all.
+    pub fn save_checkpoint(&mut self, path: &Path, notes: Value) -> Result<(), Error> {
+        let progress = Progress {
+            settings: self.settings.clone(),
+            data: self.corpus.fingerprint(),
+            position: self.source.position(),
+            rows_from_bos: self.rows_from_bos,
+            notes,
+        };
+        self.save(path, Some(progress))
     }
-}
 
-fn finite_sum(losses: &[f32], step: u64) -> Result<f64, Error> {
-    let sum: f64 = losses.iter().copied().map(f64::from).sum();
-    if sum.is_finite() { Ok(sum) } else { Err(Error::Diverged { step }) }
+    /// Writes the weights and the tokenizer, whole or not at all.
+    pub fn save_model(&mut self, path: &Path) -> Result<(), Error> {
+        self.save(path, None)
+    }
+
+    fn save(&mut self, path: &Path, progress: Option<Progress>) -> Result<(), Error> {
+        let starts_with_bos = self.starts_with_bos();
+        let mut state = self.optimiser.state(&self.model, &mut self.gradients.buffers);
+        state.retain(|_| progress.is_some());
+        let (model, tokenizer, step) = (&self.model, self.corpus.tokenizer(), self.steps_done);
+        Contents { model, tokenizer, step, starts_with_bos, state, progress }
+            .write(&mut self.ops, path)
+    }
+
+    /// Whether most rows have begun with a document, and not in the middle of a long text.
+    fn starts_with_bos(&self) -> bool {
+        let rows = (self.settings.batch_tokens / self.settings.shape.context) as u64;
+        2 * self.rows_from_bos > self.steps_done * rows
+    }
+
+    /// How many steps it has taken.
+    pub fn steps_done(&self) -> u64 {
+        self.steps_done
+    }
+
+    /// The backend and the model. All that only training needs is freed.
+    pub fn finish(self) -> (O, Trained<O>) {
+        let (starts_with_bos, tokenizer) =
+            (self.starts_with_bos(), self.corpus.tokenizer().clone());
+        (self.ops, Trained { model: self.model, tokenizer, starts_with_bos })
+    }
 }

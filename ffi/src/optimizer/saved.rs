@@ -5,16 +5,15 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
-use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::slice;
 
-use atomicwrites::{AllowOverwrite, AtomicFile};
 use bytemuck::bytes_of_mut;
-use safetensors::tensor::{Metadata, TensorInfo};
 use safetensors::{Dtype, SafeTensors};
 use sgtula_stateless::status::*;
+use sgtula_store::{Replacement, safetensors_header};
 
 use super::group::{Config, Optimizer, Progress};
 use crate::check::Role;
@@ -108,9 +107,11 @@ impl Optimizer {
 
         // The widest first, which aligns them all.
         entries.sort_by_key(|entry| Reverse(entry.dtype.bitsize()));
-        let index = index(&entries).map_err(|error| Error::new(SGTULA_ERROR_INTERNAL, error))?;
-        write(&(index.len() as u64).to_le_bytes())?;
-        write(&index)?;
+        let tensors =
+            entries.iter().map(|entry| (entry.name.clone(), entry.dtype, vec![entry.len()]));
+        let header =
+            safetensors_header(tensors, HashMap::from([(VERSION_KEY.into(), VERSION.into())]));
+        write(&header.map_err(|error| Error::new(SGTULA_ERROR_INTERNAL, error))?)?;
         entries.iter().try_for_each(|entry| write(entry.bytes))
     }
 
@@ -141,18 +142,11 @@ impl Optimizer {
 
     pub unsafe fn save_file(&mut self, path: &Path) -> Result {
         let failed = |cause| file_error("write", path, cause);
-        let (target, permissions) = destination(path).map_err(failed)?;
-        let written = AtomicFile::new(target, AllowOverwrite).write(|file| {
-            permissions.map_or(Ok(()), |kept| file.set_permissions(kept)).map_err(failed)?;
-            let mut file = BufWriter::new(file);
-            // SAFETY: as the caller vouches.
-            unsafe { self.save(|bytes| file.write_all(bytes).map_err(failed)) }?;
-            file.flush().map_err(failed)
-        });
-        written.map_err(|error| match error {
-            atomicwrites::Error::Internal(cause) => failed(cause),
-            atomicwrites::Error::User(error) => error,
-        })
+        let mut file =
+            destination(path).and_then(|path| Replacement::begin(&path)).map_err(failed)?;
+        // SAFETY: as the caller vouches.
+        unsafe { self.save(|bytes| file.write_all(bytes).map_err(failed)) }?;
+        file.commit().map_err(failed)
     }
 
     pub unsafe fn restore_file(&mut self, path: &Path) -> Result {
@@ -171,37 +165,18 @@ impl Optimizer {
     }
 }
 
-/// The file that `path` leads to, and its permissions if it exists. Only an ordinary, writable file
-/// may be replaced.
-fn destination(path: &Path) -> io::Result<(PathBuf, Option<Permissions>)> {
+/// The file that `path` leads to. Only an ordinary, writable file may be replaced.
+fn destination(path: &Path) -> io::Result<PathBuf> {
     let ends_in_its_name = path
         .file_name()
         .is_some_and(|name| path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes()));
     match path.metadata() {
         Ok(found) if found.permissions().readonly() => Err(ErrorKind::PermissionDenied.into()),
-        Ok(found) if found.is_file() => Ok((path.canonicalize()?, Some(found.permissions()))),
+        Ok(found) if found.is_file() => path.canonicalize(),
         Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-        Err(_) if ends_in_its_name && !path.is_symlink() => Ok((path.into(), None)),
+        Err(_) if ends_in_its_name && !path.is_symlink() => Ok(path.into()),
         _ => Err(io::Error::other("it is not the name of an ordinary file")),
     }
-}
-
-/// The JSON that says where each entry is.
-fn index(entries: &[Entry]) -> io::Result<Vec<u8>> {
-    let mut end = 0;
-    let tensors = entries.iter().map(|entry| {
-        let data_offsets = (end, end + entry.bytes.len());
-        end = data_offsets.1;
-        (
-            entry.name.clone(),
-            TensorInfo { dtype: entry.dtype, shape: vec![entry.len()], data_offsets },
-        )
-    });
-    let version = HashMap::from([(VERSION_KEY.into(), VERSION.into())]);
-    let index = Metadata::new(Some(version), tensors.collect()).map_err(io::Error::other)?;
-    let mut json = serde_json::to_vec(&index)?;
-    json.resize(json.len().next_multiple_of(8), b' ');
-    Ok(json)
 }
 
 fn scalars(progress: &mut [Progress]) -> Vec<Entry<'_>> {

@@ -7,7 +7,6 @@ use super::matmul::{matrix, matrix_mut};
 use super::slices::{assign, zeros};
 use crate::Cpu;
 use crate::instruction_set::vectorised;
-use crate::vector::Vector;
 
 /// Smaller momenta are zeroed, before they decay into subnormals and slow the step.
 const LEAST_MOMENTUM: f32 = 1e-30;

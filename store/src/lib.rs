@@ -1,0 +1,11 @@
+//! How sgtula keeps files: whole or not at all, in a directory that one run has to itself.
+
+mod lock;
+mod replacement;
+#[cfg(feature = "tensors")]
+mod tensors;
+
+pub use lock::Lock;
+pub use replacement::{Replacement, replace};
+#[cfg(feature = "tensors")]
+pub use tensors::safetensors_header;
