@@ -56,7 +56,7 @@ pub(crate) fn load(definition: String) -> Result<Tables, Error> {
     keep_stated_ids(&mut root["model"]["vocab"], &added, &table);
     specials.hide(&mut root);
     split::accelerate(&mut root);
-    let encoder = tokenizers::from_json(&root.to_string()).map_err(Error::Refused)?;
+    let encoder = tokenizers::from_json(&root.to_string()).map_err(Error::refused)?;
     let id_of = |name: &str| encoder.token_to_id(&specials.hidden_name(name));
     for entry in &added {
         if let Some(id) = id_of(&entry.name) {
@@ -98,9 +98,8 @@ fn added_entries(tokens: &Value) -> Result<Vec<Entry>, Error> {
 
 /// The library's current form of a file, whichever version wrote it.
 fn canonical(root: Value) -> Result<Value, Error> {
-    let text = tokenizers::canonicalize_str(&root.to_string());
-    serde_json::from_str(&text.map_err(|cause| Error::Refused(cause.into()))?)
-        .map_err(Error::NotJson)
+    let text = tokenizers::canonicalize_str(&root.to_string()).map_err(Error::refused)?;
+    serde_json::from_str(&text).map_err(Error::NotJson)
 }
 
 /// The library numbers added tokens from the count of the model's entries, whatever ids they state.

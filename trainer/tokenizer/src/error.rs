@@ -32,9 +32,18 @@ pub enum Error {
     #[error("two tokens have the id {0}")]
     SharedId(u32),
     #[error("the `tokenizers` library refuses it: {0}")]
-    Refused(tokenizers::Error),
+    Refused(String),
     #[error("the tokenizer cannot encode this text: {0}")]
     Encoding(tokenizers::Error),
     #[error("the vocabulary must be from {MIN_TRAINED_VOCABULARY} to {MAX_VOCABULARY}, not {0}")]
     VocabularyOutOfRange(usize),
+}
+
+impl Error {
+    pub(crate) fn refused(cause: impl ToString) -> Self {
+        // The library goes on to advise a conversion, which has already been made.
+        let cause = cause.to_string();
+        let reason = cause.split(". Convert the config").next().unwrap_or_default();
+        Self::Refused(reason.replace("the slim JSON reader", "its reader"))
+    }
 }

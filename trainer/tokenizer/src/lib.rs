@@ -33,6 +33,8 @@ pub const MAX_VOCABULARY: usize = 1 << 22;
 /// The fewest tokens that [`Tokenizer::train`] makes: the bytes and the special tokens.
 pub const MIN_TRAINED_VOCABULARY: usize = 256 + train::SPECIALS.len();
 const MAX_FILE_BYTES: u64 = 128 << 20;
+/// A file's own regex can run out of stack on a longer text, such as a million spaces.
+const SAFE_REGEX_BYTES: usize = 1 << 18;
 const BYTES_DEFINITION: &str = "bytes";
 
 /// Turns text into tokens. Clones are cheap, and share their tables.
@@ -110,8 +112,15 @@ impl Tokenizer {
         };
         let options = EncodeOptions::no_specials().with_encode_special_tokens(true);
         let mut encoded = Vec::with_capacity(text.len() / 3);
-        encoder.encode_into(text, &options, &mut encoded).map_err(Error::Encoding)?;
-        tokens.extend(encoded.iter().map(|token| token.id() as i32));
+        match encoder.encode_into(text, &options, &mut encoded) {
+            Ok(()) => tokens.extend(encoded.iter().map(|token| token.id() as i32)),
+            Err(_) if text.len() > SAFE_REGEX_BYTES => {
+                let (first, second) = text.split_at(text.floor_char_boundary(text.len() / 2));
+                self.encode(first, tokens)?;
+                self.encode(second, tokens)?;
+            }
+            Err(cause) => return Err(Error::Encoding(cause)),
+        }
         Ok(())
     }
 

@@ -71,6 +71,9 @@ fn the_librarys_reasons_are_passed_on() {
     let mut file = small_bpe();
     file["model"]["merges"] = json!(["a missing"]);
     assert_refused(file.to_string(), "missing");
+    file["normalizer"] = json!({"type": "Novel"});
+    let message = Tokenizer::from_definition(&file.to_string()).unwrap_err().to_string();
+    assert!(message.ends_with("does not support the `Novel` normalizer"), "{message}");
     file["version"] = json!("9.0");
     assert_refused(file.to_string(), "9.0");
 }

@@ -135,3 +135,14 @@ fn whole_words_and_word_endings_imply_spaces() {
     });
     assert_eq!(round_trip(&load(&file(endings)), "ab b"), "ab b ");
 }
+
+#[test]
+fn a_run_too_long_for_the_files_regex_is_encoded() {
+    let mut file = small_bpe();
+    file["pre_tokenizer"] = json!({"type": "Sequence", "pretokenizers": [
+        {"type": "Split", "pattern": {"Regex": r"\s+(?!\S)|\S+"}, "behavior": "Isolated"},
+        {"type": "ByteLevel", "use_regex": false},
+    ]});
+    let text = " ".repeat(1 << 20) + "ab";
+    assert!(round_trip(&load(&file), &text) == text);
+}
