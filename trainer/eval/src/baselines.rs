@@ -24,7 +24,9 @@ impl Baselines {
         let header = reader.headers().map_err(|cause| text.error(cause))?;
         let column = |name: &str| {
             header.iter().position(|cell| cell.eq_ignore_ascii_case(name)).ok_or_else(|| {
-                text.error(format!("the first row has no column {name:?} between commas"))
+                text.error(format!(
+                    "the first row has no column {name:?}, or is not separated by commas"
+                ))
             })
         };
         let (label_column, baseline_column) = (column(LABEL)?, column(BASELINE)?);
