@@ -5,6 +5,7 @@ import os
 import random
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
@@ -34,9 +35,11 @@ def build(*target: str) -> str:
 
 
 def train(*arguments: str) -> Any:
-    """The summary of `sgtula train`."""
+    """The summary of `sgtula train`. Without `--out`, the run's files are dropped."""
     command = [build("--bin", "sgtula"), "train", "--json", *arguments]
-    output = subprocess.run(command, check=True, capture_output=True).stdout
+    with tempfile.TemporaryDirectory() as directory:
+        out = [] if "--out" in arguments else ["--out", directory]
+        output = subprocess.run(command + out, check=True, capture_output=True).stdout
     return json.loads(output.splitlines()[-1])
 
 

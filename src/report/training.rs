@@ -10,7 +10,7 @@ use crate::terminal::{Facts, Table};
 const HALF_WIDTH: u32 = 468;
 const LOSS_HEIGHT: u32 = 300;
 const GAUGE_HEIGHT: u32 = 170;
-/// Training losses are averaged down to about this many, or their noise would hide their trend.
+/// Figures of every step are averaged down to about this many, or their noise would hide their trend.
 const SMOOTHED_POINTS: usize = 100;
 /// The loss falls so far at first that the rest needs a chart without this share of the steps.
 const EARLY_SHARE: f64 = 0.3;
@@ -51,8 +51,9 @@ impl TrainingReport<'_> {
             self.losses("Validation", |curve| curve.validation.clone(), true)?,
             self.losses("Training", |curve| smoothed(&curve.training), false)?,
         ];
-        let gauge =
-            |(caption, points)| figure(caption, GAUGE_HEIGHT, vec![(0, Shape::Line(points))]);
+        let gauge = |(caption, points): (_, Points)| {
+            figure(caption, GAUGE_HEIGHT, vec![(0, Shape::Line(smoothed(&points)))])
+        };
         let gauges = self.gauges.into_iter().map(gauge).collect::<Result<String>>()?;
         let parts = [
             verdict,

@@ -191,10 +191,14 @@ fn print_plans(json: bool, jobs: &[(String, Vec<Job>)]) -> Result<()> {
 
 /// What all runs have in common, and then what each entry has for itself.
 fn shared_facts(jobs: &[(String, Vec<Job>)]) -> Vec<(String, String)> {
-    let all: Vec<_> = jobs.iter().map(|(name, jobs)| (name, jobs[0].plan.facts())).collect();
+    let facts_of = |job: &Job| {
+        let mut facts = job.plan.facts();
+        facts.retain(|fact| !["seed", "memory", "checkpoint"].contains(&&fact.0[..]));
+        facts
+    };
+    let all: Vec<_> = jobs.iter().map(|(name, jobs)| (name, facts_of(&jobs[0]))).collect();
     let is_shared = |fact: &&(String, String)| all.iter().all(|(_, facts)| facts.contains(fact));
-    let mut facts: Vec<_> =
-        all[0].1.iter().filter(is_shared).filter(|fact| fact.0 != "seed").cloned().collect();
+    let mut facts: Vec<_> = all[0].1.iter().filter(is_shared).cloned().collect();
     for (name, own) in &all {
         let own = own.iter().filter(|fact| !is_shared(fact));
         facts.extend(own.map(|(fact, value)| (format!("{name}: {fact}"), value.clone())));

@@ -249,7 +249,8 @@ fn closed_pipes_lose_neither_the_run_nor_its_weights() {
     assert!(place.path("run/model.safetensors").exists() && place.path("run/report.html").exists());
 }
 
-/// The files in tests/vectors were written on `text()`, and the figures are from when they were.
+/// The files in tests/vectors were trained on `text()`. The first figure is PyTorch's for those
+/// weights, and the second is what the run gave without a break.
 #[test]
 fn every_stored_format_still_opens() {
     let place = Workplace::with(text());
@@ -260,7 +261,7 @@ fn every_stored_format_still_opens() {
         assert!((found["val_bpb"].as_f64().unwrap() - expected).abs() < 1e-3, "{found}");
     };
     place.write("old.safetensors", stored("model-1.safetensors"));
-    assert_near(place.json("eval old.safetensors text.txt"), 0.0);
+    assert_near(place.json("eval old.safetensors text.txt"), 0.590151);
     place.write(CHECKPOINT, stored("checkpoint-2.safetensors"));
     assert_near(place.json("train text.txt --resume --out run"), 0.0);
 }

@@ -12,7 +12,7 @@ fn bits_per_byte(content: impl AsRef<[u8]>, arguments: &str) -> f64 {
 
 #[test]
 fn without_arguments_it_learns_the_built_in_text_and_keeps_the_results() {
-    let place = Workplace::with("");
+    let place = Workplace::with(text());
     let summary = place.json("train --steps 40");
     let metrics = place.metrics("runs/1");
     let losses: Vec<f64> = metrics.iter().filter_map(|line| line["val_bpb"].as_f64()).collect();
@@ -49,15 +49,23 @@ fn each_optimiser_trains_the_blocks() {
 
 #[test]
 fn folding_and_micro_batches_change_only_rounding() {
-    let run = |flags| bits_per_byte(text(), &format!("--steps 12 {flags}"));
+    let place = Workplace::with(text());
     for optimiser in ["theopoula", "adamw", "muon"] {
-        let run = |flags| run(format!("--optimizer {optimiser} {flags}"));
-        let (whole, frozen) = (run(""), run("--rate 1e-12"));
-        for flags in ["--micro-batch-tokens 48", "--micro-batch-tokens 16 --no-fold"] {
+        let run = |flags| {
+            let shared = "--width 32 --context 16 --batch-tokens 1600 --steps 12 --rate 0.01";
+            let arguments = format!("train text.txt {shared} --optimizer {optimiser} {flags}");
+            place.json(&arguments)["val_bpb"].as_f64().unwrap()
+        };
+        // A slip in the accumulation would act much as another beta1 does.
+        let (whole, other) = (run("--beta1 0.8"), run("--beta1 0.5"));
+        for flags in [
+            "--beta1 0.8 --micro-batch-tokens 480",
+            "--beta1 0.8 --micro-batch-tokens 800 --no-fold",
+        ] {
             let parts = run(flags);
             assert!(
-                (whole - parts).abs() < 0.01 * (whole - frozen).abs(),
-                "{optimiser} {flags}: {whole}, {parts}, {frozen}"
+                (whole - parts).abs() < 0.01 * (whole - other).abs(),
+                "{optimiser} {flags}: {whole}, {parts}, {other}"
             );
         }
     }
