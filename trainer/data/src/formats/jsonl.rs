@@ -95,7 +95,8 @@ fn parse(record: &str, field: &str) -> Result<Option<String>, String> {
         if error.is_data() && record.trim_start().starts_with('{') {
             format!("{problem}; --text-field names the string to train on, now `{field}`")
         } else {
-            format!("{problem} at column {}; each line must be one JSON object", error.column())
+            let column = error.column().max(1);
+            format!("{problem} at column {column}; each line must be one JSON object")
         }
     })
 }

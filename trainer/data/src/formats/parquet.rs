@@ -65,7 +65,8 @@ impl Column {
         });
         let Some((index, _)) = strings.clone().find(|(_, name)| name == field) else {
             let names: Vec<_> = strings.map(|(_, name)| name).collect();
-            let problem = format!("no string column `{field}`; give --text-field one of {names:?}");
+            let problem =
+                format!("`{field}` is not among its string columns, {names:?}; see --text-field");
             return Err(Fault::at(Place::File, problem));
         };
 
@@ -110,7 +111,9 @@ impl Column {
         rows: Range<u64>,
         mut visit: impl FnMut(&str),
     ) -> Result<(), Fault> {
-        guarded(Place::RowGroup(group), || {
+        let place = Place::RowGroup(group);
+        let not_utf8 = || Fault::at(place, "a value is not UTF-8: it is corrupt, or not text");
+        guarded(place, || {
             let column = self.file.get_row_group(group)?.get_column_reader(self.index)?;
             let mut column = get_typed_column_reader::<ByteArrayType>(column);
             column.skip_records((rows.start - self.groups[group].start) as usize)?;
@@ -123,11 +126,12 @@ impl Column {
                     count => left -= count,
                 }
                 for value in values.drain(..).filter(|value| !value.is_empty()) {
-                    visit(value.as_utf8()?);
+                    let Ok(text) = value.as_utf8() else { return Ok(Err(not_utf8())) };
+                    visit(text);
                 }
             }
-            Ok(())
-        })
+            Ok(Ok(()))
+        })?
     }
 }
 

@@ -61,8 +61,8 @@ fn read_header(reader: &Reader) -> Result<(&'static Layout, u64), Fault> {
 
 pub(super) fn index(reader: &Reader, tokenizer: &Tokenizer, scan: Scan) -> Result<Index, Fault> {
     let (_, count) = read_header(reader)?;
-    // A token stands for about four bytes of text.
-    let extents: Vec<_> = divide(0..count, count.div_ceil(shard_block_size(count) / 4))
+    // No page has to be decoded to reach a block, so small ones are cheap, and they mix better.
+    let extents: Vec<_> = divide(0..count, count.div_ceil(shard_block_size(count) / 16))
         .map(|range| Extent { size: range.end - range.start, range, documents: 1 })
         .collect();
     // The first block is enough to show that the tokenizer is the wrong one.

@@ -35,7 +35,7 @@ fn parquet_gives_its_documents_however_it_is_encoded() {
     });
     assert!(rows[0] == rows[1] && rows[1] == rows[2]);
     // Saved positions rely on where row groups are divided.
-    assert_eq!(digest(&rows[0]), 111);
+    assert_eq!(digest(&rows[0]), 3511532775);
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn damage_to_any_byte_of_a_parquet_file_is_at_worst_an_error_that_names_it() {
             messages += &error.to_string();
         }
     }
-    assert_mentions(messages, &["a.parquet, row group 0", "a.parquet, row group 1"]);
+    assert_mentions(messages, &["a.parquet, row group 0", "a.parquet, row group 1", "not UTF-8"]);
     folder
         .write("a.parquet", &sound[..sound.len() / 2])
         .assert_refused("a.parquet", &["incomplete"]);
