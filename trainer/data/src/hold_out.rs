@@ -47,7 +47,9 @@ impl Split {
         let repeats = given - seen.len();
 
         let mut shards = (0..training.len()).filter(|&at| training[at].format.is_shard());
-        if let (true, Some(_), Some(last)) = (held_out.is_empty(), shards.next(), shards.last()) {
+        if let (true, Some(_), Some(last)) =
+            (held_out.is_empty(), shards.next(), shards.next_back())
+        {
             held_out.push(training.remove(last));
             rule = Rule::LastShard;
         }
