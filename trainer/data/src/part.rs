@@ -6,7 +6,7 @@ use crate::file::{DataFile, Files};
 use crate::formats::{Extent, Options};
 
 /// The weight of the blocks that are in memory together.
-const POOL_WEIGHT: u64 = 8 << 20;
+const POOL_WEIGHT: u64 = 4 << 20;
 /// What a document costs in memory besides its text, so that a pool of short ones is no larger.
 const DOCUMENT_WEIGHT: u64 = 32;
 
