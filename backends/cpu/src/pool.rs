@@ -11,7 +11,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{fmt, hint, io, mem, process};
 
-/// How long an idle worker stays awake. It covers the gaps between a training step's operations.
+/// How long a worker stays awake after a job has ended. It covers the gaps between a training
+/// step's operations.
 const STAY_AWAKE: Duration = Duration::from_micros(200);
 
 type Job<'a> = &'a (dyn Fn() + Sync);
@@ -33,6 +34,9 @@ struct Shared {
     /// Workers hold a read lock for as long as they run the job.
     job: RwLock<Option<Job<'static>>>,
     jobs_posted: AtomicUsize,
+    /// Whether the job is still running. A worker that slept through its end would be late for
+    /// the next.
+    running: AtomicBool,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
     closing: AtomicBool,
 }
@@ -108,6 +112,7 @@ impl Shared {
     fn post(&self, job: Option<Job<'static>>) {
         for attempt in 1.. {
             if let Ok(mut slot) = self.job.try_write() {
+                self.running.store(job.is_some(), Ordering::Relaxed);
                 return *slot = job;
             }
             relax(attempt);
@@ -117,7 +122,7 @@ impl Shared {
     fn serve(&self) {
         let mut jobs_seen = 0;
         loop {
-            let idle_since = Instant::now();
+            let mut idle_since = Instant::now();
             for attempt in 1.. {
                 if self.closing.load(Ordering::Acquire) {
                     return;
@@ -126,7 +131,12 @@ impl Shared {
                 if mem::replace(&mut jobs_seen, jobs_posted) != jobs_posted {
                     break;
                 }
-                if relax(attempt) && idle_since.elapsed() > STAY_AWAKE {
+                if !relax(attempt) {
+                    continue;
+                }
+                if self.running.load(Ordering::Relaxed) {
+                    idle_since = Instant::now();
+                } else if idle_since.elapsed() > STAY_AWAKE {
                     thread::park();
                 }
             }
