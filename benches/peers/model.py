@@ -52,4 +52,4 @@ def loss(weights: Weights, tokens: Tensor, targets: Tensor, table: Tensor) -> Te
         outputs.append(x)
     z = norm(x - weights["backout_lambda"] * outputs[len(outputs) // 2])
     logits = 15 * (linear(z, weights["lm_head.weight"]) / 15).tanh()
-    return cross_entropy(logits.flatten(0, 1), targets.flatten())
+    return cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=-1)

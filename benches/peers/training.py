@@ -1,26 +1,28 @@
-"""A whole training step, folded and plain, beside the same model in PyTorch."""
+"""Tokens per second and peak memory of `sgtula train`, beside the same model in PyTorch.
+
+Every contender has a process of its own. This one stays small and never imports PyTorch, because a
+child's peak memory starts from its parent's.
+"""
 
 import argparse
-import math
+import json
 import os
+import subprocess
+import sys
 import tempfile
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-import torch
-from safetensors.torch import load_file
-from torch import Tensor
+from harness import MI, Contender, build, race, ratio, row, table
 
-import model
-from harness import ROOT, Contender, peer, race, ratio, row, table, train
-
-TEXT = ROOT / "src/train/built-in-text.txt"
+PEER = [sys.executable, str(Path(__file__).with_name("training_peer.py"))]
+BYTES = 256
+RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 @dataclass
 class Run:
+    vocabulary: int
     depth: int
     width: int
     head_dim: int
@@ -28,77 +30,140 @@ class Run:
     batch_tokens: int
     steps: int
 
+    def __str__(self) -> str:
+        return f"{self.depth}, {self.width}, {self.context}, {self.vocabulary}, {self.batch_tokens}"
 
-RUNS = [
-    Run(2, 128, 64, 128, 2048, 60),
-    Run(5, 320, 64, 384, 1536, 10),
-    Run(8, 768, 128, 128, 128, 10),
-]
-
-
-def flags_of(run: Run, threads: int) -> list[str]:
-    values = {"threads": threads, **asdict(run)}
-    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
+    def flops_per_token(self) -> int:
+        """Of the products, forward and backward, with causal attention as half of full."""
+        layer = 12 * self.width + self.context
+        return 6 * self.width * (self.depth * layer + self.vocabulary)
 
 
-def ours(run: Run, *flags: str) -> Contender:
-    return lambda _: float(run.batch_tokens / train(*flags)["tokens_per_second"])
+RUNS = {
+    "small": Run(BYTES, depth=2, width=128, head_dim=64, context=128, batch_tokens=2048, steps=60),
+    "large": Run(32768, depth=6, width=384, head_dim=128, context=512, batch_tokens=2048, steps=3),
+    # Nothing was tuned on this one.
+    "held-out": Run(
+        8256, depth=3, width=280, head_dim=56, context=1400, batch_tokens=2800, steps=4
+    ),
+}
 
 
-def check_same_model(run: Run, weights: model.Weights, summary: Any, text: Tensor) -> None:
-    """With our trained weights, the peer must give our validation loss."""
-    held_out = text[-summary["val_bytes"] - 1 :]
-    rotary, nats = model.rotary_table(run.context, run.head_dim), 0.0
-    for start in range(0, len(held_out) - 1, run.context):
-        piece = held_out[None, start : start + run.context + 1]
-        count = piece.shape[1] - 1
-        nats += count * model.loss(weights, piece[:, :-1], piece[:, 1:], rotary[:, :count]).item()
-    bits = nats / math.log(2) / summary["val_bytes"]
-    if abs(bits - summary["val_bpb"]) > 1e-4:
-        raise SystemExit(f"the peer gives {bits} bits per byte, and we give {summary['val_bpb']}")
+class Process:
+    """A child that is read line by line, and whose peak memory is known once it has ended."""
+
+    def __init__(self, *command: object) -> None:
+        self.command, pipe = [str(part) for part in command], subprocess.PIPE
+        self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (it lives as long as the child)
+        self.child = subprocess.Popen(
+            self.command, stdin=pipe, stdout=pipe, stderr=self.log, text=True
+        )
+
+    def ask(self, request: object) -> float:
+        assert self.child.stdin and self.child.stdout
+        print(request, file=self.child.stdin, flush=True)
+        return float(self.child.stdout.readline() or self.finish()[0])
+
+    def finish(self) -> tuple[str, int]:
+        """What is left of its output, and its peak resident bytes."""
+        assert self.child.stdin and self.child.stdout
+        self.child.stdin.close()
+        output = self.child.stdout.read()
+        _, status, usage = os.wait4(self.child.pid, 0)
+        self.child.returncode = os.waitstatus_to_exitcode(status)
+        if self.child.returncode != 0:
+            self.log.seek(0)
+            raise SystemExit(f"{' '.join(self.command)} failed:\n{self.log.read()}")
+        return output, usage.ru_maxrss * RSS_UNIT
 
 
-def pytorch(run: Run, start: model.Weights, text: Tensor, loss: Callable[..., Tensor]) -> Contender:
-    """Every group gets fused AdamW, which is PyTorch's fastest optimiser."""
-    weights = {name: value.clone().requires_grad_() for name, value in start.items()}
-    optimiser = torch.optim.AdamW(weights.values(), lr=1e-4, fused=True)
-    rotary = model.rotary_table(run.context, run.head_dim)
-    windows = text.unfold(0, run.context + 1, 1)
+class Ours:
+    """Each call is a whole run of the command, which returns its seconds per step."""
 
-    def step() -> None:
-        batch = windows[torch.randint(len(windows), (run.batch_tokens // run.context,))]
-        torch.autograd.backward(loss(weights, batch[:, :-1], batch[:, 1:], rotary))
-        optimiser.step()
-        optimiser.zero_grad()
+    def __init__(self, run: Run, *arguments: object) -> None:
+        self.run, self.arguments, self.peak = run, arguments, 0
 
-    return peer(step)
+    def train(self, directory: Path) -> float:
+        sizes = asdict(self.run)
+        del sizes["vocabulary"]
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in sizes.items()]
+        flags += [f"--validation-tokens={self.run.context}", "--sample-tokens=0", "--json"]
+        command = build("--bin", "sgtula"), "train", *self.arguments, *flags, "--out", directory
+        output, peak = Process(*command).finish()
+        self.peak = max(self.peak, peak)
+        speed = json.loads(output.splitlines()[-1])["tokens_per_second"]
+        return float(self.run.batch_tokens / speed)
+
+    def __call__(self, _seconds: float) -> float:
+        with tempfile.TemporaryDirectory() as directory:
+            return self.train(Path(directory))
+
+
+def tokenizer_for(run: Run, text: Path, directory: Path) -> object:
+    if run.vocabulary == BYTES:
+        return "bytes"
+    path = directory / "tokenizer.json"
+    flags = "--vocabulary", run.vocabulary, "--out", path
+    Process(build("--bin", "sgtula"), "tokenizer", text, *flags).finish()
+    return path
+
+
+def compare(run: Run, options: argparse.Namespace, directory: Path) -> list[object]:
+    """Prints a row for each contender, and returns the ratios of ours to compiled PyTorch."""
+    threads = f"--threads={options.threads}"
+    arguments = options.text, threads, "--tokenizer", tokenizer_for(run, options.text, directory)
+    ours = {"ours": Ours(run, *arguments)}
+    ours["ours"].train(directory / "run")
+    peer = *PEER, threads, "train", directory / "run" / "model.safetensors", run.batch_tokens
+    # This one fills the compiler's cache, so that compiling does not count toward the peak.
+    Process(*peer, "--compile").finish()
+    peers = {"compiled": Process(*peer, "--compile")}
+    if options.all:
+        ours["ours, not folded"] = Ours(run, *arguments, "--no-fold")
+        peers["eager"] = Process(*peer)
+    gemm = Process(*PEER, threads, "gemm")
+    # An answer shows that a process is ready, and has stopped competing for the cores.
+    for process in [gemm, *peers.values()]:
+        process.ask(1e-3)
+
+    contenders: dict[str, Contender] = {"gemm": lambda _: gemm.ask(0.5), **ours}
+    times = race(contenders | {name: peers[name].ask for name in peers}, options.rounds, seconds=2)
+    gemm.finish()
+    peak_flops = 1 / times.pop("gemm")
+    memory = {name: (contender.peak, contender.peak) for name, contender in ours.items()}
+    for name, process in peers.items():
+        imports, peak = process.finish()
+        memory[name] = peak, peak - int(imports) * RSS_UNIT
+    for name, seconds in times.items():
+        speed = run.batch_tokens / seconds
+        flops = speed * run.flops_per_token()
+        share = f"{flops / peak_flops:.0%} of {peak_flops / 1e9:.0f}"
+        row(run, name, f"{speed:,.0f}", flops / 1e9, share, *(size // MI for size in memory[name]))
+    shares = (f"{memory['ours'][0] / size:.0%}" for size in memory["compiled"])
+    return [run, ratio(times["compiled"], times["ours"]), *shares]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("text", type=Path, help="enough English to learn 32768 tokens from")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    threads = parser.parse_args().threads
-    torch.set_num_threads(threads)
-    text = torch.tensor(list(TEXT.read_bytes()))
-    print(f"PyTorch {torch.__version__}")
-    columns = "folded", "plain", "eager", "compiled", "against eager", "against compiled"
-    table(f"Tokens per second on {threads} threads", "depth, width, context, batch", *columns)
-    for run in RUNS:
-        flags = flags_of(run, threads)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--shapes", nargs="+", choices=RUNS, default=list(RUNS))
+    parser.add_argument("--all", action="store_true", help="add eager PyTorch and --no-fold")
+    options = parser.parse_args()
+    print(Process(*PEER, "check").finish()[0], end="")
+
+    shape = "depth, width, context, vocabulary, batch"
+    speeds = "tokens/s", "GFLOP/s", "of the GEMM peak"
+    title = f"Training on {options.threads} threads"
+    table(title, shape, "contender", *speeds, "peak MiB", "less imports")
+    ratios = []
+    for name in options.shapes:
         with tempfile.TemporaryDirectory() as directory:
-            summary = train(*flags, "--out", directory)
-            weights = load_file(Path(directory) / "model.safetensors")
-        check_same_model(run, weights, summary, text)
-        contenders = {
-            "folded": ours(run, *flags),
-            "plain": ours(run, *flags, "--no-fold"),
-            "eager": pytorch(run, weights, text, model.loss),
-            "compiled": pytorch(run, weights, text, torch.compile(model.loss, dynamic=False)),
-        }
-        times = race(contenders, rounds=5, seconds=1.5)
-        speeds = (f"{run.batch_tokens / seconds:,.0f}" for seconds in times.values())
-        ratios = (ratio(times[name], times["folded"]) for name in ["eager", "compiled"])
-        row(f"{run.depth}, {run.width}, {run.context}, {run.batch_tokens}", *speeds, *ratios)
+            ratios.append(compare(RUNS[name], options, Path(directory)))
+    table("Ours against compiled PyTorch", shape, "speed", "memory", "memory, less its imports")
+    for cells in ratios:
+        row(*cells)
 
 
 if __name__ == "__main__":
