@@ -6,7 +6,7 @@ use std::path::Path;
 
 use safetensors::SafeTensors;
 use sgtula_cpu::{Cpu, CpuOps, InstructionSet};
-use sgtula_gpt::{Accumulations, Batch, Error, Gradients, IGNORED, Model, Shape};
+use sgtula_gpt::{Accumulations, Batch, Error, Gradients, IGNORED, Model, Ops, Shape};
 
 #[test]
 fn losses_and_gradients_match_every_vector_file() {
@@ -78,9 +78,9 @@ fn check(file: &[u8], cpu: Cpu) -> f32 {
     // Comparing inside the hook also shows that each gradient is complete when it is announced.
     let mut announced = Vec::new();
     pending
-        .backward(ops, |_, place, buffer| {
+        .backward(ops, |ops, place, buffer| {
             let name = format!("grad.{}", model.parameters()[place].name);
-            compare(&name, buffer);
+            compare(&name, &ops.read_floats(buffer, model.parameters()[place].size())?);
             announced.push(name);
             Ok(())
         })

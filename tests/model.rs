@@ -49,7 +49,9 @@ fn gradients(
     let model = random_model(ops, shape);
     let mut batch = Batch::new(ops, &model, total).unwrap();
     let mut gradients = Gradients::new(ops, &model, &batch).unwrap();
-    gradients.buffers.iter_mut().for_each(|buffer| buffer.fill(0.25));
+    for (buffer, parameter) in gradients.buffers.iter_mut().zip(model.parameters()) {
+        ops.write_floats(&vec![0.25; parameter.size()], buffer).unwrap();
+    }
     let (mut start, mut accumulations) = (0, first);
     for sequences in pieces {
         let end = start + sequences * length;
@@ -59,7 +61,8 @@ fn gradients(
         pending.unwrap().backward(ops, |_, _, _| Ok(())).unwrap();
         (start, accumulations) = (end, accumulations.continued());
     }
-    gradients.buffers.iter().map(|buffer| buffer.to_vec()).collect()
+    let buffers = gradients.buffers.iter().zip(model.parameters());
+    buffers.map(|(buffer, parameter)| ops.read_floats(buffer, parameter.size()).unwrap()).collect()
 }
 
 #[test]
@@ -92,6 +95,17 @@ fn micro_batches_add_up_with_the_given_factors() {
             );
         }
     }
+}
+
+#[test]
+fn micro_batches_are_even_and_shorter_for_a_large_model() {
+    let small = Shape { context: 128, ..shape() };
+    assert_eq!(
+        [0, 1, 16, 17, 64].map(|count| small.micro_batch_sequences(count)),
+        [1, 1, 16, 9, 16]
+    );
+    assert_eq!(Shape { width: 600, ..small.clone() }.micro_batch_sequences(64), 8);
+    assert_eq!(Shape { context: 4096, ..small }.micro_batch_sequences(64), 1);
 }
 
 #[test]

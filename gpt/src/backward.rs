@@ -53,7 +53,10 @@ struct Flow<O: Ops> {
 impl<O: Ops> Gradients<O> {
     /// Buffers for `model`, and room for a pass over `batch`.
     pub fn new(ops: &mut O, model: &Model<O>, batch: &Batch<O>) -> Result<Self, Error> {
-        let buffers = model.parameters.iter().map(|parameter| ops.floats(parameter.size()));
+        let buffers = model.parameters.iter().map(|parameter| match parameter.table_size() {
+            Some([rows, width]) => ops.table_floats(rows, width),
+            None => ops.floats(parameter.size()),
+        });
         let buffers = buffers.collect::<Result<_, _>>()?;
         let (width, kv_width) = (model.shape.width, model.shape.kv_width());
         let mut rows = |width: usize| ops.activations(batch.capacity * width);
@@ -185,14 +188,7 @@ impl<O: Ops> PendingBackward<'_, O> {
         let (at, products) = (model.layout.layers[index], Products::of(pass));
 
         let operands = (&layer.hidden, &model.weights[at.contract]);
-        ops.linear_backward(
-            products.contract,
-            operands,
-            stream,
-            (hidden, Replace),
-            sinks.one(at.contract),
-        )?;
-        ops.squared_relu_backward(pass.rows() * model.shape.hidden_width(), &layer.hidden, hidden)?;
+        ops.contract_backward(products.contract, operands, stream, hidden, sinks.one(at.contract))?;
         let operands = (&layer.mlp_input.values, &model.weights[at.expand]);
         ops.linear_backward(
             products.expand,

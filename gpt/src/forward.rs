@@ -173,13 +173,7 @@ impl<O: Ops> Model<O> {
         let (at, products) = (self.layout.layers[index], Products::of(pass));
         let LayerTrace { mlp_input, hidden, output, .. } = layer;
         ops.norm(pass, output, mlp_input)?;
-        ops.linear(
-            products.expand,
-            &mlp_input.values,
-            &self.weights[at.expand],
-            (hidden, Write::Replace),
-        )?;
-        ops.squared_relu(pass.rows() * self.shape.hidden_width(), hidden)?;
+        ops.expand(products.expand, &mlp_input.values, &self.weights[at.expand], hidden)?;
         ops.linear(products.contract, hidden, &self.weights[at.contract], (output, Write::Add))
     }
 

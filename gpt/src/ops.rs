@@ -198,6 +198,11 @@ pub trait Ops {
     fn activations(&mut self, len: usize) -> Result<Self::Activations, Error>;
     /// A new buffer of zeros.
     fn floats(&mut self, len: usize) -> Result<Self::Floats, Error>;
+    /// Zeros for the gradient of a token table. A step touches few of its rows, so a backend may
+    /// store just those, as long as every operation treats it like any other buffer.
+    fn table_floats(&mut self, rows: usize, width: usize) -> Result<Self::Floats, Error> {
+        self.floats(rows * width)
+    }
     /// New weights with these values.
     fn weights(&mut self, values: &[f32]) -> Result<Self::Weights, Error>;
     /// A new buffer.
@@ -345,14 +350,23 @@ pub trait Ops {
         d_inputs: &mut [Self::Activations; 3],
     ) -> Done;
 
-    /// `max(x, 0)²` in place, for the first `len` values.
-    fn squared_relu(&mut self, len: usize, values: &mut Self::Activations) -> Done;
-    /// Its gradient in place, worked out from its output.
-    fn squared_relu_backward(
+    /// `max(input · weightsᵀ, 0)²`.
+    fn expand(
         &mut self,
-        len: usize,
-        output: &Self::Activations,
-        d_values: &mut Self::Activations,
+        product: Product,
+        input: &Self::Activations,
+        weights: &Self::Weights,
+        hidden: &mut Self::Activations,
+    ) -> Done;
+    /// [`Self::linear_backward`] for an input that [`Self::expand`] made. It replaces `d_raw` by
+    /// the gradient of that input before its squared ReLU, which is `2√hidden` times the one after.
+    fn contract_backward(
+        &mut self,
+        product: Product,
+        operands: (&Self::Activations, &Self::Weights),
+        d_output: &Self::Activations,
+        d_raw: &mut Self::Activations,
+        weights: Sink<Self>,
     ) -> Done;
 
     /// Each row's cross-entropy under the soft-capped head, and zero where its target is negative.

@@ -69,6 +69,12 @@ impl Parameter {
         self.dimensions.iter().product()
     }
 
+    /// The rows and the width, if this is a table that tokens look up.
+    pub fn table_size(&self) -> Option<[usize; 2]> {
+        matches!(self.group, Group::Embedding | Group::ValueTables)
+            .then(|| [self.dimensions[0], self.dimensions[1]])
+    }
+
     pub(crate) fn initial_values(&self, key: StepKey) -> Vec<f32> {
         let indices = 0..self.size();
         match self.start {

@@ -63,6 +63,19 @@ impl Shape {
         (self.depth + 1) * layer + 4 * self.width
     }
 
+    /// How many of a step's `sequences` a CPU should take at once. Micro-batches come out as even as
+    /// they can. The answer orders a step's sums, so it does not depend on the machine.
+    pub fn micro_batch_sequences(&self, sequences: usize) -> usize {
+        // With fewer tokens the products wait on their weights, and more gain nothing.
+        const LEAST_TOKENS: usize = 1024;
+        const MOST_TOKENS: usize = 2048;
+        const AMPLE_VALUES: usize = 1 << 24;
+
+        let tokens = (AMPLE_VALUES / self.values_per_token()).clamp(LEAST_TOKENS, MOST_TOKENS);
+        let (sequences, most) = (sequences.max(1), (tokens / self.context).max(1));
+        sequences.div_ceil(sequences.div_ceil(most))
+    }
+
     pub(crate) fn hidden_width(&self) -> usize {
         4 * self.width
     }

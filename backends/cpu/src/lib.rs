@@ -24,6 +24,7 @@ mod instruction_set;
 #[cfg(feature = "gpt")]
 mod ops;
 mod pool;
+mod prefetch;
 mod steps;
 mod vector;
 
@@ -36,7 +37,7 @@ pub use sgtula_core::{AdamW, Error, Fold, Langevin, Scheme, SquaredNorm, StepKey
 
 pub use instruction_set::InstructionSet;
 #[cfg(feature = "gpt")]
-pub use ops::{Buffer, CpuOps};
+pub use ops::{Buffer, CpuOps, TrainingLoad};
 pub use steps::{
     AdamWTensor, Chain, Compute, FoldedTensor, Gradients, LangevinTensor, NoiseStream, State,
     Tensor, TheoPouLaTensor, Weights,

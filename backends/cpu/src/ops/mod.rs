@@ -1,18 +1,22 @@
-//! The transformer's operations on the CPU, in `f32`. Work is cut up by size alone, so every
-//! result has the same bits for any thread count.
+//! The transformer's operations on the CPU, in `f32`. The order of every sum depends on
+//! sizes alone, so every result has the same bits for any thread count.
 
 mod attention;
 mod buffer;
 mod loss;
 mod matmul;
+mod memory;
 mod muon;
+mod rooms;
 mod rowwise;
 mod slices;
+mod sparse;
 mod tables;
+mod update;
 
 use std::mem;
 
-use sgtula_core::{Fold, StepKey};
+use sgtula_core::StepKey;
 use sgtula_gpt::ops::{
     Attended, Attention, GatedTable, LossGradients, Normed, Pass, Product, Rule, Sink, Smear, Term,
     Updated, Write,
@@ -20,9 +24,11 @@ use sgtula_gpt::ops::{
 use sgtula_gpt::{Error, Ops};
 
 pub use buffer::Buffer;
+pub use memory::TrainingLoad;
 
-use crate::{Cpu, Tensor};
-use attention::ScoreRooms;
+use crate::Cpu;
+use matmul::{Multiplication, matrix};
+use rooms::Rooms;
 use rowwise::{JOB_LEN, accumulate};
 
 type Done = Result<(), Error>;
@@ -32,19 +38,35 @@ type Done = Result<(), Error>;
 pub struct CpuOps {
     cpu: Cpu,
     scratch: Buffer,
-    score_rooms: ScoreRooms,
+    rooms: Rooms,
     skipped: u64,
 }
 
 impl CpuOps {
     /// Runs the model on the threads of `cpu`.
     pub fn new(cpu: Cpu) -> Self {
-        Self { cpu, scratch: Buffer::default(), score_rooms: ScoreRooms::default(), skipped: 0 }
+        Self { cpu, scratch: Buffer::default(), rooms: Rooms::default(), skipped: 0 }
     }
 }
 
 fn factor_and_values<'a>(term: &Term<'a, CpuOps>) -> (f32, &'a [f32]) {
     (term.sign * term.weights[term.index], term.values)
+}
+
+fn linear_gradients<'a>(
+    Product { rows, inputs, outputs }: Product,
+    (input, weights): (&'a Buffer, &'a Buffer),
+    d_output: &'a Buffer,
+    (d_input, write): (&'a mut Buffer, Write),
+    Sink { buffer, accumulation }: Sink<'a, CpuOps>,
+) -> [Multiplication<'a>; 2] {
+    let d_output = (matrix(d_output, rows, outputs), inputs);
+    Multiplication::linear_backward(
+        (input, weights),
+        d_output,
+        (d_input, write),
+        (buffer, accumulation),
+    )
 }
 
 impl Ops for CpuOps {
@@ -61,6 +83,10 @@ impl Ops for CpuOps {
         Buffer::zeros(len)
     }
 
+    fn table_floats(&mut self, rows: usize, width: usize) -> Result<Buffer, Error> {
+        Buffer::sparse(rows, width)
+    }
+
     fn weights(&mut self, values: &[f32]) -> Result<Buffer, Error> {
         let mut weights = Buffer::zeros(values.len())?;
         weights.copy_from_slice(values);
@@ -72,6 +98,7 @@ impl Ops for CpuOps {
     }
 
     fn write_floats(&mut self, values: &[f32], buffer: &mut Buffer) -> Done {
+        buffer.make_dense()?;
         buffer[..values.len()].copy_from_slice(values);
         Ok(())
     }
@@ -82,7 +109,9 @@ impl Ops for CpuOps {
     }
 
     fn read_floats(&mut self, buffer: &Buffer, len: usize) -> Result<Vec<f32>, Error> {
-        Ok(buffer[..len].to_vec())
+        let mut values = vec![0.0; len];
+        buffer.gather(0, &mut values);
+        Ok(values)
     }
 
     fn read_weights(&mut self, weights: &Buffer) -> Result<Vec<f32>, Error> {
@@ -190,20 +219,19 @@ impl Ops for CpuOps {
         weights: &Buffer,
         (output, write): (&mut Buffer, Write),
     ) -> Done {
-        self.cpu.linear(product, input, weights, output, write);
+        self.cpu.multiply([Multiplication::linear(product, (input, weights), (output, write))]);
         Ok(())
     }
 
     fn linear_backward(
         &mut self,
         product: Product,
-        (input, weights): (&Buffer, &Buffer),
+        operands: (&Buffer, &Buffer),
         d_output: &Buffer,
-        (d_input, write): (&mut Buffer, Write),
+        d_input: (&mut Buffer, Write),
         sink: Sink<Self>,
     ) -> Done {
-        let d_weights = (&mut sink.buffer[..], sink.accumulation);
-        self.cpu.linear_backward(product, (input, weights), d_output, (d_input, write), d_weights);
+        self.cpu.multiply(linear_gradients(product, operands, d_output, d_input, sink));
         Ok(())
     }
 
@@ -260,7 +288,7 @@ impl Ops for CpuOps {
     }
 
     fn attend(&mut self, pass: Pass, input: Attention<Self>, output: &mut Attended<Self>) -> Done {
-        self.score_rooms.attend(&self.cpu, pass, input, output)
+        self.rooms.attend(&self.cpu, pass, input, output)
     }
 
     fn attend_backward(
@@ -271,21 +299,36 @@ impl Ops for CpuOps {
         d_output: &Buffer,
         d_inputs: &mut [Buffer; 3],
     ) -> Done {
-        self.score_rooms.attend_backward(&self.cpu, pass, input, output, d_output, d_inputs)
+        let sums = self.scratch.scratch(attention::backward_room(pass))?;
+        self.rooms.attend_backward((&self.cpu, pass), (input, output), d_output, d_inputs, sums)
     }
 
-    fn squared_relu(&mut self, len: usize, values: &mut Buffer) -> Done {
-        self.cpu.squared_relu(&mut values[..len]);
+    fn expand(
+        &mut self,
+        product: Product,
+        input: &Buffer,
+        weights: &Buffer,
+        hidden: &mut Buffer,
+    ) -> Done {
+        let raw = Multiplication::linear(product, (input, weights), (hidden, Write::Replace));
+        self.cpu.multiply([raw.finished_by(&|_, values| self.cpu.squared_relu(values))]);
         Ok(())
     }
 
-    fn squared_relu_backward(
+    fn contract_backward(
         &mut self,
-        len: usize,
-        output: &Buffer,
-        d_values: &mut Buffer,
+        product: Product,
+        operands @ (hidden, _): (&Buffer, &Buffer),
+        d_output: &Buffer,
+        d_raw: &mut Buffer,
+        sink: Sink<Self>,
     ) -> Done {
-        self.cpu.squared_relu_backward(output, &mut d_values[..len]);
+        let through_relu = |[row, column]: [usize; 2], values: &mut [f32]| {
+            self.cpu.squared_relu_backward(&hidden[row * product.inputs + column..], values);
+        };
+        let [d_weights, d_hidden] =
+            linear_gradients(product, operands, d_output, (d_raw, Write::Replace), sink);
+        self.cpu.multiply([d_weights, d_hidden.finished_by(&through_relu)]);
         Ok(())
     }
 
@@ -297,7 +340,7 @@ impl Ops for CpuOps {
         losses: &mut Buffer,
         gradients: Option<LossGradients<Self>>,
     ) -> Done {
-        let logits = self.scratch.scratch(loss::chunk_rows(pass) * pass.shape.vocabulary)?;
+        let logits = self.scratch.scratch(loss::room(pass.shape, pass.rows()))?;
         self.cpu.loss(pass, (input, head), targets, losses, gradients, logits);
         Ok(())
     }
@@ -316,57 +359,14 @@ impl Ops for CpuOps {
     fn update<'a>(
         &mut self,
         rule: &Rule,
-        mut key: StepKey,
+        key: StepKey,
         group: impl Iterator<Item = Updated<'a, Self>>,
     ) -> Done {
-        for updated in group {
-            let len = updated.weights.len();
-            self.skipped += self.update_one(rule, key, updated)? as u64;
-            key.offset = key.offset.wrapping_add(len as u64);
-        }
+        self.skipped += self.update_group(rule, key, group)? as u64;
         Ok(())
     }
 
     fn take_skipped(&mut self) -> Result<u64, Error> {
         Ok(mem::take(&mut self.skipped))
-    }
-}
-
-impl CpuOps {
-    fn update_one(
-        &mut self,
-        rule: &Rule,
-        key: StepKey,
-        updated: Updated<Self>,
-    ) -> Result<usize, Error> {
-        let Updated { parameter, weights, gradient, state } = updated;
-        let (cpu, weights, gradient) = (&self.cpu, &mut weights[..], &mut gradient[..]);
-        let skipped = match (rule, state) {
-            (Rule::FoldedTheoPouLa(settings), []) => {
-                let tensor = Tensor::folded(weights, gradient)?;
-                cpu.theopoula_folded(settings, key, Fold::BackwardDecays, &mut [tensor])
-            }
-            (Rule::TheoPouLa(settings), [momentum]) => {
-                let tensor = Tensor::theopoula(weights, &*gradient, &mut momentum[..])?;
-                cpu.theopoula(settings, key, &mut [tensor])
-            }
-            (Rule::AdamW(settings), [momentum, variance]) => {
-                let tensor =
-                    Tensor::adamw(weights, &*gradient, &mut momentum[..], &mut variance[..])?;
-                cpu.adamw(settings, key, &mut [tensor])
-            }
-            (Rule::Muon(settings), [momentum]) => {
-                let (rows, columns) =
-                    (parameter.dimensions[0], parameter.size() / parameter.dimensions[0]);
-                let room = self.scratch.scratch(muon::room(rows, columns))?;
-                Ok(cpu.muon(settings, [rows, columns], [weights, gradient, momentum], room))
-            }
-            (_, state) => Err(sgtula_core::Error::LengthMismatch {
-                name: "the list of state buffers",
-                expected: rule.state_buffers(),
-                found: state.len(),
-            }),
-        };
-        Ok(skipped?)
     }
 }

@@ -131,22 +131,15 @@ impl Cpu {
     }
 
     pub(super) fn squared_relu(&self, values: &mut [f32]) {
-        self.pool.for_each(values.chunks_mut(JOB_LEN), |values| {
-            vectorised!(self.instruction_set, |simd| assign!(simd, values, |x| x
-                .at_least(0.0)
-                .flushed_square()));
+        vectorised!(self.instruction_set, |simd| {
+            assign!(simd, values, |x| x.at_least(0.0).flushed_square());
         });
     }
 
     pub(super) fn squared_relu_backward(&self, output: &[f32], d_values: &mut [f32]) {
-        self.pool.for_each(
-            d_values.chunks_mut(JOB_LEN).zip(output.chunks(JOB_LEN)),
-            |(d_values, y)| {
-                vectorised!(self.instruction_set, |simd| assign!(simd, d_values, |dy, y| (dy
-                    + dy)
-                    * y.sqrt()));
-            },
-        );
+        vectorised!(self.instruction_set, |simd| {
+            assign!(simd, d_values, |dy, output| (dy + dy) * output.sqrt());
+        });
     }
 
     pub(super) fn rotate_and_norm(

@@ -9,6 +9,12 @@ use crate::vector::{F32s, U32s, Vector, for_each_run};
 
 pub const LANES: usize = 16;
 
+/// Room for `len` values in an odd number of cache lines, so that the starts of such rows spread
+/// over the cache's sets.
+pub fn padded_row_len(len: usize) -> usize {
+    (len.div_ceil(LANES) | 1) * LANES
+}
+
 /// Sets `$target` to `$value`, a vector at a time. Inside `$value`, the names of the slices stand
 /// for their vectors, and `$old` for the target's.
 macro_rules! assign {
@@ -50,18 +56,22 @@ pub fn add_scaled<S: Simd>(simd: S, target: &mut [f32], factor: f32, source: &[f
 /// probabilities stay clear of subnormals.
 #[inline(always)]
 pub fn exp<S: Simd>(x: F32s<S>) -> F32s<S> {
+    F32s::select(x.is_at_most(-60.0), x.splat(0.0), moderate_exp(x.within(80.0)))
+}
+
+/// `eˣ` to `f32` rounding for `x` within ±80.
+#[inline(always)]
+pub fn moderate_exp<S: Simd>(x: F32s<S>) -> F32s<S> {
     // Adding this rounds to an integer, and leaves it in the low bits with the exponent's bias.
     const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
     // ln 2 in two parts, the first short enough for its products to be exact.
     const LN_2_PARTS: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
     const TAYLOR: [f32; 7] = [1.0, 1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0];
 
-    let clamped = x.within(80.0);
-    let rounded = clamped.times_plus(LOG2_E, x.splat(ROUNDER));
+    let rounded = x.times_plus(LOG2_E, x.splat(ROUNDER));
     let twos = rounded.plus(-ROUNDER);
-    let rest = twos.times_plus(-LN_2_PARTS[1], twos.times_plus(-LN_2_PARTS[0], clamped));
-    let value = rest.polynomial(TAYLOR) * U32s::of_float(rounded).shift_left(23).as_float();
-    F32s::select(x.is_at_most(-60.0), x.splat(0.0), value)
+    let rest = twos.times_plus(-LN_2_PARTS[1], twos.times_plus(-LN_2_PARTS[0], x));
+    rest.polynomial(TAYLOR) * U32s::of_float(rounded).shift_left(23).as_float()
 }
 
 #[inline(always)]

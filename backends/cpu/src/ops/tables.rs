@@ -45,6 +45,7 @@ impl Cpu {
     /// Each job owns a band of the table and takes its tokens in order, so no sum's order varies.
     pub(super) fn scatter(&self, tokens: &[i32], width: usize, d_rows: &[f32], sink: Sink<CpuOps>) {
         let Accumulation { keep, gain } = sink.accumulation;
+        let places = sink.buffer.store_rows(tokens, keep == 0.0);
         let band = (sink.buffer.len() / width).div_ceil(4 * self.threads());
         self.pool.for_each(sink.buffer.chunks_mut(band * width).enumerate(), |(job, table)| {
             vectorised!(self.instruction_set, |simd| {
@@ -53,8 +54,8 @@ impl Cpu {
                 } else if keep != 1.0 {
                     assign!(simd, table, |old| old.times(keep as f32));
                 }
-                for (&token, d_row) in tokens.iter().zip(d_rows.chunks_exact(width)) {
-                    let place = (token as usize).wrapping_sub(job * band);
+                for (&place, d_row) in places.iter().zip(d_rows.chunks_exact(width)) {
+                    let place = (place as usize).wrapping_sub(job * band);
                     if place < band {
                         add_scaled(simd, &mut table[place * width..][..width], gain as f32, d_row);
                     }

@@ -8,9 +8,9 @@ use sgtula_core::{Kernel, NormKernel, Real, Registers, SquaredNorm, StepKey};
 
 use super::compute::Compute;
 use super::normals::Normals;
-use super::prefetch::prefetch_after;
 use super::shares::Share;
 use super::staging::{Stage, TILE_LEN, Tile};
+use crate::prefetch::prefetch_after;
 use crate::vector::{F64s, Pair, Vector, for_each_run};
 
 #[inline(always)]

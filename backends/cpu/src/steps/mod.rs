@@ -7,7 +7,6 @@ mod formats;
 mod kernel;
 mod normals;
 mod packed;
-mod prefetch;
 mod shares;
 mod staging;
 mod stream;

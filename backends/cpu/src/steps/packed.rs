@@ -9,8 +9,8 @@ use sgtula_core::noise::CounterKey;
 use sgtula_core::storage::Bf16;
 use sgtula_core::{Bits, Kernel, Registers, StepKey};
 
-use super::prefetch::prefetch_after;
 use super::{Gradients, State, Tensor, Weights};
+use crate::prefetch::prefetch_after;
 use crate::vector::{F32s, Pair, U32s, Vector};
 
 /// Values per 512 bits. Those at even places are taken as one vector, and the rest as another.

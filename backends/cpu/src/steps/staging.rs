@@ -10,9 +10,9 @@ use sgtula_core::noise::{CounterKey, Dither};
 use sgtula_core::storage::{BLOCK_LEN, Bf16, BlockScale, F16, HalfFormat};
 use sgtula_core::{Real, StepKey};
 
-use super::prefetch::prefetch_after;
 use super::shares::Share;
 use super::{Compute, Gradients, State, Tensor, Weights};
+use crate::prefetch::prefetch_after;
 
 pub(super) const TILE_LEN: usize = BLOCK_LEN;
 
