@@ -12,7 +12,7 @@ use sgtula_cpu::CpuOps;
 use sgtula_data::{Corpus, Sources};
 use sgtula_eval::{Bundle, Scores};
 use sgtula_gpt::{Batch, Ops};
-use sgtula_trainer::{Losses, Saved, Settings, Trained, validate};
+use sgtula_trainer::{Losses, Saved, Trained, validate};
 
 use super::directory::{CHECKPOINT, open_model};
 use super::job::open_corpus;
@@ -126,10 +126,11 @@ impl Arguments {
     ) -> Result<Figures> {
         let (model, most) = (&trained.model, self.validation_tokens.map_or(most, u64::from));
         let shape = model.shape();
-        let batch_tokens = match self.batch_tokens {
-            Some(tokens) => (tokens.get() / shape.context).max(1) * shape.context,
-            None => Settings::default_micro_batch(shape),
+        let sequences = match self.batch_tokens {
+            Some(tokens) => (tokens.get() / shape.context).max(1),
+            None => shape.micro_batch_sequences(usize::MAX),
         };
+        let batch_tokens = sequences * shape.context;
         let bytes = 4.0 * batch_tokens as f64 * shape.values_per_token() as f64;
         machine::check_memory(bytes, machine::memory(), "lower --batch-tokens")?;
         let batch = (&mut Batch::new(ops, model, batch_tokens)?, batch_tokens);

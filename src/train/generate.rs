@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn text_taken_a_byte_at_a_time_is_the_text_taken_whole() {
-        let bytes = [&"é€😀".as_bytes()[..], b"\xff\xe2\x82a\x80"].concat();
+        let bytes = ["é€😀".as_bytes(), b"\xff\xe2\x82a\x80"].concat();
         let (mut waiting, mut text) = (Vec::new(), String::new());
         for &byte in &bytes {
             waiting.push(byte);

@@ -56,7 +56,7 @@ impl Job {
 
     pub fn check_memory(&self) -> Result<()> {
         let remedy = "lower --depth, --width, --context or --micro-batch-tokens";
-        machine::check_memory(self.plan.memory_bytes() as f64, machine::memory(), remedy)
+        machine::check_memory(self.plan.memory_bytes as f64, machine::memory(), remedy)
     }
 
     pub fn inputs(&self) -> Result<Inputs> {

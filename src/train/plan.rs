@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use indicatif::{DecimalBytes, HumanCount};
 use serde_json::{Value, json};
+use sgtula_cpu::{Cpu, TrainingLoad};
 use sgtula_gpt::Shape;
 use sgtula_trainer::{Horizon, PRESETS, Preset, Settings};
 
@@ -12,13 +13,17 @@ use crate::terminal::Facts;
 const VALIDATIONS: u64 = 10;
 /// Before the last, validations take this share of the tokens that training does.
 const VALIDATED_SHARE: u64 = 8;
-/// About what the program, its tokenizer and its reading of the data hold.
-const BASE_MEMORY_BYTES: u64 = 20_000_000;
+/// About what the program and its reading of a large corpus hold.
+const BASE_MEMORY_BYTES: u64 = 70_000_000;
+
+/// Keeps an absurd count, which is refused later, from overflowing the estimate.
+const MOST_COUNTED_THREADS: usize = 1 << 12;
 
 pub struct Plan {
     pub settings: Settings,
     validate_every: u64,
     pub validation_tokens: u64,
+    pub memory_bytes: u64,
 }
 
 impl Plan {
@@ -35,7 +40,14 @@ impl Plan {
         });
         ensure!(validation_tokens > 0, "validation_tokens must be at least 1");
         let validate_every = options.validate_every.unwrap_or(settings.steps.div_ceil(VALIDATIONS));
-        Ok(Self { settings, validate_every, validation_tokens })
+        let load = TrainingLoad {
+            shape: &settings.shape,
+            micro_batch_sequences: settings.pass_tokens() / settings.shape.context,
+            step_tokens: settings.batch_tokens,
+            threads: options.threads.unwrap_or_else(Cpu::cores).min(MOST_COUNTED_THREADS),
+        };
+        let memory_bytes = BASE_MEMORY_BYTES + load.peak_bytes(settings.first_rules()?);
+        Ok(Self { settings, validate_every, validation_tokens, memory_bytes })
     }
 
     /// The most tokens to validate on after `step`, if that is due.
@@ -46,10 +58,6 @@ impl Plan {
         let between = self.validate_every.saturating_mul(self.settings.batch_tokens as u64);
         let is_due = self.validate_every > 0 && step.is_multiple_of(self.validate_every);
         is_due.then(|| between.div_ceil(VALIDATED_SHARE).min(self.validation_tokens))
-    }
-
-    pub fn memory_bytes(&self) -> u64 {
-        BASE_MEMORY_BYTES + self.settings.memory_bytes()
     }
 
     pub fn facts(&self) -> Facts {
@@ -93,7 +101,7 @@ impl Plan {
             ("optimiser", optimiser),
             ("schedule", schedule),
             ("seed", seed.to_string()),
-            ("memory", format!("about {}", DecimalBytes(self.memory_bytes()))),
+            ("memory", format!("about {}", DecimalBytes(self.memory_bytes))),
             ("checkpoint", DecimalBytes(settings.checkpoint_bytes()).to_string()),
         ];
         facts.map(|(name, value)| (name.into(), value)).into()
@@ -103,7 +111,7 @@ impl Plan {
         let mut plan = json!(self.settings);
         plan["parameters"] = json!(self.settings.parameters());
         plan["tokens"] = json!(self.settings.tokens());
-        plan["memory_bytes"] = json!(self.memory_bytes());
+        plan["memory_bytes"] = json!(self.memory_bytes);
         plan["checkpoint_bytes"] = json!(self.settings.checkpoint_bytes());
         plan
     }

@@ -2,22 +2,17 @@
 
 use sgtula_gpt::Shape;
 
+use crate::protocol::{REFERENCE_BATCH, REFERENCE_WIDTH};
 use crate::{Decay, MatrixOptimiser, Settings};
-
-/// Larger batches are taken in micro-batches of about this many tokens.
-const MICRO_BATCH_TOKENS: usize = 2048;
 
 impl Settings {
     /// The defaults for a run of this size. The shape must have passed its check.
     pub fn new(shape: Shape, optimizer: MatrixOptimiser, batch_tokens: usize, steps: u64) -> Self {
-        let (rate, beta1) = match optimizer {
-            MatrixOptimiser::TheoPouLa => (0.01, 0.82),
-            MatrixOptimiser::AdamW => (0.008, 0.8),
-            MatrixOptimiser::Muon => (0.02, 0.9),
-        };
+        let (rate, beta1) = rate_and_beta1(optimizer, shape.width as f64, batch_tokens as f64);
         Self {
             batch_tokens,
-            micro_batch_tokens: Self::default_micro_batch(&shape),
+            micro_batch_tokens: shape.micro_batch_sequences(batch_tokens / shape.context)
+                * shape.context,
             shape,
             steps,
             seed: 0,
@@ -32,10 +27,23 @@ impl Settings {
             decay: Decay::Cosine,
         }
     }
+}
 
-    /// The tokens of a pass that suit the CPU.
-    pub fn default_micro_batch(shape: &Shape) -> usize {
-        (MICRO_BATCH_TOKENS / shape.context).max(1) * shape.context
+/// Each rule meets the sweep's best values in small runs, and the paper's at its scale.
+fn rate_and_beta1(optimizer: MatrixOptimiser, width: f64, batch: f64) -> (f64, f64) {
+    const NARROWEST_SWEPT: f64 = 64.0;
+    const LARGEST_SWEPT_BATCH: f64 = 8192.0;
+
+    let (width, batch) = (width.max(NARROWEST_SWEPT), batch.min(REFERENCE_BATCH));
+    match optimizer {
+        MatrixOptimiser::TheoPouLa => {
+            let papers = 0.01 * (batch / REFERENCE_BATCH).sqrt();
+            let towards_paper =
+                (batch / LARGEST_SWEPT_BATCH).log(REFERENCE_BATCH / LARGEST_SWEPT_BATCH).max(0.0);
+            (papers.max(0.2 / width.sqrt()), 0.6 * (1.0 - towards_paper) + 0.82 * towards_paper)
+        }
+        MatrixOptimiser::AdamW => (0.002 * (REFERENCE_WIDTH as f64 / width).powf(0.75), 0.8),
+        MatrixOptimiser::Muon => (0.02, 0.9),
     }
 }
 

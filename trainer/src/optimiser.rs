@@ -30,7 +30,26 @@ struct Plan {
     moving_beta1: Option<Beta1Schedule>,
 }
 
+impl Settings {
+    /// Each group's first step, from which a backend can work out its memory.
+    pub fn first_rules(&self) -> Result<impl Fn(Group) -> Rule + use<>, Error> {
+        let plan = Plan::of(self)?;
+        Ok(move |group| plan.rule(group, 0))
+    }
+}
+
 impl Plan {
+    fn of(settings: &Settings) -> Result<Self, Error> {
+        settings.check()?;
+        let moving = |end| Beta1Schedule::new(settings.beta1, end, settings.steps - 1);
+        Ok(Self {
+            settings: settings.clone(),
+            step_sizes: settings.schedule()?,
+            thresholds: ThresholdSchedule::paper(settings.warmup_steps),
+            moving_beta1: settings.final_beta1.map(moving).transpose()?,
+        })
+    }
+
     /// The rates of the groups other than the block matrices are nanochat's, with its corrections
     /// for the batch and the width.
     fn rule(&self, group: Group, step: u64) -> Rule {
@@ -87,13 +106,7 @@ impl Plan {
 
 impl<O: Ops> Optimiser<O> {
     pub fn new(ops: &mut O, model: &Model<O>, settings: &Settings) -> Result<Self, Error> {
-        let moving = |end| Beta1Schedule::new(settings.beta1, end, settings.steps - 1);
-        let plan = Plan {
-            settings: settings.clone(),
-            step_sizes: settings.schedule()?,
-            thresholds: ThresholdSchedule::paper(settings.warmup_steps),
-            moving_beta1: settings.final_beta1.map(moving).transpose()?,
-        };
+        let plan = Plan::of(settings)?;
         let states = model.parameters().iter().map(|parameter| {
             let buffers = plan.rule(parameter.group, 0).state_buffers();
             (0..buffers).map(|_| ops.floats(parameter.size())).collect()

@@ -104,19 +104,14 @@ impl Settings {
         self.steps * self.batch_tokens as u64
     }
 
-    /// About how many bytes the run holds in `f32`, besides its data. The settings must be valid.
-    pub fn memory_bytes(&self) -> u64 {
-        let gradients = self.values(|group| u64::from(!self.is_folded(group)));
-        let activations = self.pass_tokens() as u64 * self.shape.values_per_token() as u64;
-        self.checkpoint_bytes() + 4 * (gradients + activations)
-    }
-
     /// About the size of a checkpoint.
     pub fn checkpoint_bytes(&self) -> u64 {
-        4 * self.values(|group| match (group, self.optimizer) {
-            (Group::BlockMatrices, MatrixOptimiser::TheoPouLa | MatrixOptimiser::Muon) => 2,
-            _ => 3,
-        })
+        let bytes = |parameter: &Parameter| {
+            let is_adamw =
+                parameter.group != Group::BlockMatrices || self.optimizer == MatrixOptimiser::AdamW;
+            (2 + u64::from(is_adamw)) * (size_of::<f32>() * parameter.size()) as u64
+        };
+        self.shape.parameters().iter().map(bytes).sum()
     }
 
     /// The most tokens that one pass takes.
@@ -134,10 +129,5 @@ impl Settings {
             Decay::Linear => sgtula_core::Decay::Linear,
         };
         StepSizeSchedule::new(self.warmup_steps, self.steps, self.final_fraction, decay)
-    }
-
-    fn values(&self, copies: impl Fn(Group) -> u64) -> u64 {
-        let parameters = self.shape.parameters().into_iter();
-        parameters.map(|parameter| copies(parameter.group) * parameter.size() as u64).sum()
     }
 }
