@@ -20,15 +20,18 @@ pub struct TrainingLoad<'a> {
 
 impl TrainingLoad<'_> {
     /// The most bytes that the model, a batch, its gradients, the optimiser's state and
-    /// [`super::CpuOps`] hold together, where `rule_of` gives each group's optimiser. A step whose
-    /// tokens repeat touches fewer rows of the tables, and holds a little less.
+    /// [`super::CpuOps`] hold together while one tensor is copied out to be saved. `rule_of` gives
+    /// each group's optimiser. A step whose tokens repeat touches fewer rows of the tables, and
+    /// holds a little less.
     pub fn peak_bytes(&self, rule_of: impl Fn(Group) -> Rule) -> u64 {
         let &Self { shape, micro_batch_sequences: sequences, step_tokens, threads } = self;
         let pass = Pass { shape, sequences, start: 0, length: shape.context };
         let mut room = attention::thread_room(shape);
         let scratch = loss::room(shape, pass.rows()).max(attention::backward_room(pass));
         let mut values = pass.rows() as u64 * shape.values_per_token() as u64;
+        let mut largest = 0;
         for parameter in shape.parameters() {
+            largest = parameter.size().max(largest);
             let rule = rule_of(parameter.group);
             let gradient = match (rule, parameter.table_size()) {
                 (Rule::AdamW(_), Some([rows, width])) => rows.min(step_tokens) * width,
@@ -41,6 +44,7 @@ impl TrainingLoad<'_> {
         }
         let per_thread = room + matmul::ROOM_LEN;
         let angles = shape.context * shape.head_dim();
-        size_of::<f32>() as u64 * (values + (scratch + threads * per_thread + angles) as u64)
+        size_of::<f32>() as u64
+            * (values + (scratch + threads * per_thread + angles + largest) as u64)
     }
 }

@@ -39,7 +39,17 @@ pub fn zeros<S: Simd>(simd: S) -> F32s<S> {
 
 #[inline(always)]
 pub fn dot<S: Simd>(simd: S, first: &[f32], second: &[f32]) -> f32 {
-    let (second, mut sum) = (&second[..first.len()], zeros(simd));
+    let ((firsts, first), (seconds, second)) =
+        (first.as_chunks::<{ 2 * LANES }>(), second[..first.len()].as_chunks::<{ 2 * LANES }>());
+    // Two sums, since one would wait on each of its additions.
+    let mut sums = [zeros(simd); 2];
+    for (first, second) in firsts.iter().zip(seconds) {
+        for (sum, start) in sums.iter_mut().zip([0, LANES]) {
+            *sum = F32s::load(simd, &first[start..])
+                .multiply_add(F32s::load(simd, &second[start..]), *sum);
+        }
+    }
+    let (second, mut sum) = (&second[..first.len()], sums[0] + sums[1]);
     for_each_run!(first.len(), LANES, |span| {
         sum = F32s::load(simd, &first[span()]).multiply_add(F32s::load(simd, &second[span()]), sum);
     });

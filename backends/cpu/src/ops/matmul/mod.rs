@@ -93,7 +93,8 @@ impl<'a> Multiplication<'a> {
         const PACKING: usize = 12;
 
         let (rows, columns) = self.target.dim();
-        let count = count.min(rows.max(STRIP) * columns * self.left.ncols() / LEAST_WORK).max(1);
+        let worthwhile = (rows.max(STRIP) * columns * self.left.ncols() / LEAST_WORK).max(1);
+        let count = count.min(1 << worthwhile.ilog2());
         let left_cost = if is_by_rows(&self.left) { PACKING / 4 } else { PACKING };
         let sizes = (1..=count).map(|across| {
             let height = rows.div_ceil(count / across).next_multiple_of(STRIP);

@@ -139,8 +139,9 @@ fn multiply_row(
     let (keep, gain, left) = (how.keep as f32, how.gain as f32, left.as_standard_layout());
     let left = row(left.view(), 0);
     vectorised!(set, |simd| if is_by_rows(&right.t()) {
-        for (column, value) in target.iter_mut().enumerate() {
-            *value = kept_plus(*value, keep, gain * dot(simd, left, row(right.t(), column)));
+        for (value, column) in target.iter_mut().zip(right.columns()) {
+            let column = column.to_slice().expect("a column's values are adjacent");
+            *value = kept_plus(*value, keep, gain * dot(simd, left, column));
         }
     } else {
         assign!(simd, target, |old| kept_plus(old, keep, old.splat(0.0)));
