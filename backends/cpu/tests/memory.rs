@@ -13,16 +13,9 @@ static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
 
 #[test]
 fn the_estimate_is_within_a_twentieth_of_what_a_step_holds() {
+    let [depth, width, heads, kv_heads, context, vocabulary] = [3, 96, 4, 2, 500, 960];
     let window_pattern = "L".into();
-    let shape = Shape {
-        depth: 3,
-        width: 96,
-        heads: 4,
-        kv_heads: 2,
-        context: 500,
-        vocabulary: 960,
-        window_pattern,
-    };
+    let shape = Shape { depth, width, heads, kv_heads, context, vocabulary, window_pattern };
     // Every row of the tables is touched, so all that is allocated is in use.
     let tokens: Vec<i32> = (0..1000).map(|index| index % 960).collect();
     let (rule, region) = (Rule::AdamW(AdamW::default()), Region::new(ALLOCATOR));

@@ -56,3 +56,19 @@ fn products_are_right_in_every_layout_with_the_same_bits_on_any_threads() {
         }
     }
 }
+
+#[test]
+fn a_part_of_a_packed_operand_gives_the_bits_of_a_plain_one() {
+    let (left, right) = (filled(13, 400, false), filled(421, 203, true));
+    let mut room = vec![f32::NAN; Panels::room(421, 203)];
+    for set in cpus(1).map(|cpu| cpu.instruction_set) {
+        let plain = Right::Plain(right.view());
+        let [expected, found] = [plain, plain.packed(set, &mut room)].map(|right| {
+            let mut target = Array2::zeros((13, 100));
+            let how = (target.view_mut(), Accumulation::OVERWRITE, None);
+            multiply(set, how, left.view(), right.part(9..409, 64..164));
+            target
+        });
+        assert!(found == expected && found.iter().all(|&value| value != 0.0));
+    }
+}
