@@ -3,7 +3,7 @@
 
 use std::{array, hint};
 
-use fearless_simd::Simd;
+use fearless_simd::{Simd, SimdBase, f32x16};
 use ndarray::s;
 use sgtula_core::{Accumulation, Lanes};
 
@@ -150,11 +150,14 @@ fn sweep<S: Simd, const VECTORS: usize>(
         let panel = right.panel(start, width).as_chunks::<LANES>().0.as_chunks::<VECTORS>().0;
         let mut sums = [[zeros(simd); VECTORS]; STRIP];
         for (step, rights) in (0..right.rows).zip(panel) {
-            for (row, sums) in sums.iter_mut().enumerate() {
-                for (sum, right) in sums.iter_mut().zip(rights) {
-                    *sum = F32s::load(simd, right).times_plus(left.at(row, step), *sum);
-                }
-            }
+            // Spelt out: below the highest optimisation, a loop would keep the sums in memory.
+            let [a, b, c, d, e, f] = &mut sums;
+            add_products(simd, a, left.at(0, step), rights);
+            add_products(simd, b, left.at(1, step), rights);
+            add_products(simd, c, left.at(2, step), rights);
+            add_products(simd, d, left.at(3, step), rights);
+            add_products(simd, e, left.at(4, step), rights);
+            add_products(simd, f, left.at(5, step), rights);
         }
         // Hidden until now, or their vectors would push a sum out of its register in the loop.
         let [keep, gain] = hint::black_box(factors);
@@ -170,6 +173,19 @@ fn sweep<S: Simd, const VECTORS: usize>(
                 store(simd, target[start..start + width].as_chunks_mut().0, [keep, gain], sums);
             }
         }
+    }
+}
+
+#[inline(always)]
+fn add_products<S: Simd, const VECTORS: usize>(
+    simd: S,
+    sums: &mut [F32s<S>; VECTORS],
+    left: f32,
+    rights: &[[f32; LANES]; VECTORS],
+) {
+    for vector in 0..VECTORS {
+        let right = F32s(f32x16::load_array(simd, rights[vector]));
+        sums[vector] = right.times_plus(left, sums[vector]);
     }
 }
 
