@@ -89,7 +89,7 @@ impl Corpus {
 
     /// One line that says what is trained on, what is held out and what was skipped.
     pub fn describe(&self) -> String {
-        let Split { training, validation, rule, repeats } = &self.0.split;
+        let Split { training, validation, rule, repeats, unused } = &self.0.split;
         let mut clauses = Vec::new();
         if !training.files.is_empty() {
             clauses.push(format!("training on {} of {}", amount(training), names(training)));
@@ -102,6 +102,9 @@ impl Corpus {
         clauses.push(format!("holding out {}{held_out}", amount(validation)));
         if *repeats > 0 {
             clauses.push(format!("skipping {} with the content of another", files(*repeats)));
+        }
+        if *unused > 0 {
+            clauses.push(format!("skipping {} named for validation or testing", files(*unused)));
         }
         if let skipped @ [first, ..] = &self.0.skipped[..] {
             let (count, first) = (files(skipped.len()), first.display());

@@ -66,17 +66,47 @@ pub(crate) fn discover(
         let (data, others) = choose(walk(path, text_field)?);
         if data.is_empty() {
             let example = others.first().map_or(String::new(), |other| {
-                format!(", only files such as {}, which are binary or packed", other.path.display())
+                format!(
+                    ", only files such as {}, which are read only if named",
+                    other.path.display()
+                )
             });
             let problem = format!("the folder has no text, JSON Lines or shards{example}");
             return Err(Fault::at(Place::File, problem).in_file(path));
         }
+        refuse_if_outweighed(&data, &others, path)?;
         for candidate in data {
             found.push(candidate.accept(false)?);
         }
         skipped.extend(others.into_iter().map(|other| other.path));
     }
     Ok(found)
+}
+
+/// A folder whose real data cannot be read must not pass for its README and scripts.
+fn refuse_if_outweighed(
+    data: &[Candidate],
+    others: &[Candidate],
+    folder: &Path,
+) -> Result<(), Error> {
+    let length = |file: &Candidate| file.storage.length();
+    let unread = others
+        .iter()
+        .filter(|file| matches!(file.kind, Kind::Archive(_)) || extension(&file.path) == "bin");
+    let has_records = data.iter().any(|file| file.kind != Kind::Data(Format::Text));
+    match unread.clone().max_by_key(|file| length(file)) {
+        Some(largest)
+            if !has_records && unread.map(length).sum::<u64>() > data.iter().map(length).sum() =>
+        {
+            let problem = format!(
+                "most of the folder is in files such as {}, which are packed or not llm.c shards; \
+                 unpack them, or name the files to train on",
+                largest.path.display()
+            );
+            Err(Fault::at(Place::File, problem).in_file(folder))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn walk(folder: &Path, text_field: &str) -> Result<Vec<Candidate>, Error> {
@@ -112,6 +142,8 @@ fn choose(candidates: Vec<Candidate>) -> (Vec<Candidate>, Vec<Candidate>) {
             (Kind::Data(Format::Parquet | Format::Tokens), _) | (_, "parquet") => true,
             (Kind::LfsPointer, "bin") => true,
             (_, "bin") => has_tokens,
+            // A run's settings and its log change while it goes on, which would stop it.
+            (_, "toml" | "log" | "out") => false,
             _ if has_parquet || has_tokens => false,
             (Kind::Data(Format::Text), "json") => false,
             (Kind::Data(Format::Text), _) => !(has_records && is_notice(path)),

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::Error;
-use crate::discover::lower_case_name;
-use crate::file::{DataFile, Files};
-use crate::formats::{Format, Options};
+use crate::file::Files;
+use crate::formats::Options;
+use crate::named_split::take_named;
 use crate::part::Part;
 
 /// How the held-out part was chosen.
@@ -24,17 +24,25 @@ pub(crate) struct Split {
     pub rule: Rule,
     /// How many files were left out for having the content of another.
     pub repeats: usize,
+    /// How many were left out for being named for validation or testing, when others are held out.
+    pub unused: usize,
 }
 
 impl Split {
     pub fn new(mut training: Files, mut held_out: Files, options: &Options) -> Result<Self, Error> {
-        let given = training.len() + held_out.len();
-        let mut rule = Rule::Given;
-        if held_out.is_empty() && !training.iter().all(|file| is_named_for_validation(file)) {
-            (held_out, training) =
-                training.into_iter().partition(|file| is_named_for_validation(file));
-            rule = Rule::Named;
+        let [named, tests] = take_named(&mut training);
+        let (mut rule, mut unused) = (Rule::Given, 0);
+        for files in [named, tests] {
+            if held_out.is_empty() {
+                (held_out, rule) = (files, Rule::Named);
+            } else {
+                unused += files
+                    .iter()
+                    .filter(|file| held_out.iter().all(|other| other.digest != file.digest))
+                    .count();
+            }
         }
+        let given = training.len() + held_out.len();
 
         // Comparing content, not paths, also catches links and copies. Validation has first claim.
         let first = training.first().map(|file| file.path.clone());
@@ -60,12 +68,6 @@ impl Split {
         } else {
             Part::new(held_out, options)
         };
-        Ok(Self { training: training.into(), validation: validation.into(), rule, repeats })
+        Ok(Self { training: training.into(), validation: validation.into(), rule, repeats, unused })
     }
-}
-
-/// llm.c's convention. Text is exempt, since a source file may well be called `get_val.c`.
-fn is_named_for_validation(file: &DataFile) -> bool {
-    let name = lower_case_name(&file.path);
-    file.format != Format::Text && (name.contains("_val_") || name.contains("_val."))
 }

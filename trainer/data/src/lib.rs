@@ -28,6 +28,7 @@ mod file;
 mod fingerprint;
 mod formats;
 mod hold_out;
+mod named_split;
 mod pack;
 mod part;
 mod passage;

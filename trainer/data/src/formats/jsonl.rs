@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
 use std::{fmt, mem};
 
-use serde::de::{Deserializer, Error as _, IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeSeed, Deserializer, Error as _, IgnoredAny, MapAccess, Visitor};
 
 use super::text::decode;
 use super::{BLOCK_BYTES, Extent, Index, digest_item};
@@ -61,7 +61,9 @@ fn for_each_document(
         // Joining files leaves their byte-order marks at the starts of lines.
         let record = decode(&line, number)?.trim_start_matches('\u{feff}').trim_ascii_end();
         if !record.is_empty()
-            && let Some(document) = parse(record, field).map_err(fault)?
+            && let Some(document) = parse(record, field)
+                .or_else(|_| parse(&without_pythons_numbers(record), field))
+                .map_err(fault)?
             && !document.is_empty()
         {
             visit(document, offset);
@@ -101,6 +103,53 @@ fn parse(record: &str, field: &str) -> Result<Option<String>, String> {
     })
 }
 
+/// Python writes numbers that JSON lacks. They become nulls.
+fn without_pythons_numbers(record: &str) -> String {
+    let (mut plain, mut rest, mut in_string) = (String::new(), record, false);
+    while let Some(next) = rest.chars().next() {
+        let number = ["NaN", "Infinity", "-Infinity"]
+            .into_iter()
+            .find(|number| !in_string && rest.starts_with(number));
+        let is_escape = in_string && (rest.starts_with("\\\"") || rest.starts_with("\\\\"));
+        let (taken, after) =
+            rest.split_at(number.map_or(if is_escape { 2 } else { next.len_utf8() }, str::len));
+        plain.push_str(if number.is_some() { "null" } else { taken });
+        (rest, in_string) = (after, in_string != (next == '"'));
+    }
+    plain
+}
+
+/// A string or null. Half of a surrogate pair, which scraped text often has, becomes U+FFFD.
+struct Lossy;
+
+impl<'de> DeserializeSeed<'de> for Lossy {
+    type Value = Option<String>;
+
+    fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<Self::Value, D::Error> {
+        value.deserialize_option(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Lossy {
+    type Value = Option<String>;
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a string")
+    }
+
+    fn visit_none<E>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, value: D) -> Result<Self::Value, D::Error> {
+        value.deserialize_bytes(self)
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
+        Ok(Some(String::from_utf8_lossy(bytes).into()))
+    }
+}
+
 /// Takes one field of an object, without building the others.
 struct Field<'a>(&'a str);
 
@@ -115,7 +164,7 @@ impl<'de> Visitor<'de> for Field<'_> {
         let (mut found, mut others) = (None, Vec::new());
         while let Some(key) = object.next_key::<String>()? {
             if key == self.0 {
-                found = Some(object.next_value()?);
+                found = Some(object.next_value_seed(Lossy)?);
             } else {
                 object.next_value::<IgnoredAny>()?;
                 others.extend(Some(key).filter(|_| others.len() < 20));

@@ -27,6 +27,12 @@ pub(super) fn index(reader: &Reader, field: &str, scan: Scan) -> Result<Index, F
     digest_item(&mut index.digest, field.as_bytes());
     for (rows, size) in column.groups.iter().zip(sizes) {
         let count = size.div_ceil(block_size).min(rows.end - rows.start);
+        // Reading a block parses the footer, so a block for each tiny group would take quadratic time.
+        if let Some(last) = index.extents.last_mut().filter(|last| last.size + size <= block_size) {
+            last.documents += rows.end - rows.start;
+            (last.range.end, last.size) = (rows.end, last.size + size);
+            continue;
+        }
         index.extents.extend(divide(rows.clone(), count).zip(divide(0..size, count)).map(
             |(range, bytes)| Extent {
                 documents: range.end - range.start,
@@ -38,12 +44,16 @@ pub(super) fn index(reader: &Reader, field: &str, scan: Scan) -> Result<Index, F
     Ok(index)
 }
 
-/// `rows` are numbered through the file, and lie in one row group.
+/// `rows` are numbered through the file.
 pub(super) fn read(reader: &Reader, field: &str, rows: Range<u64>) -> Result<Vec<String>, Fault> {
     let column = Column::open(reader, field)?;
-    let group = column.groups.partition_point(|group| group.end <= rows.start);
     let mut documents = Vec::new();
-    column.for_each_document(group, rows, |document| documents.push(document.into()))?;
+    for (group, own) in column.groups.iter().enumerate() {
+        let shared = own.start.max(rows.start)..own.end.min(rows.end);
+        if !shared.is_empty() {
+            column.for_each_document(group, shared, |document| documents.push(document.into()))?;
+        }
+    }
     Ok(documents)
 }
 

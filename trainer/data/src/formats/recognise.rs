@@ -35,11 +35,16 @@ impl Kind {
     pub fn of(path: &Path, reader: &Reader, text_field: &str) -> Result<Self, Fault> {
         let head = reader.bytes(0, 8 << 10)?;
         let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head).trim_ascii_start();
-        let has_records = || {
-            let line = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+        // A .json file may as well be a folder's metadata, so it has to have the field.
+        let has_field = || -> Result<bool, Fault> {
+            let start = reader.bytes(0, 1 << 20)?;
+            let line = start.trim_ascii_start().split(|byte| b"\r\n".contains(byte)).next();
             let key = format!("\"{text_field}\"");
-            line.starts_with(b"{") && memchr::memmem::find(line, key.as_bytes()).is_some()
+            Ok(memchr::memmem::find(line.unwrap_or_default(), key.as_bytes()).is_some())
         };
+        let opens_record = text
+            .strip_prefix(b"{")
+            .is_some_and(|rest| rest.iter().find(|&&byte| byte != b' ') == Some(&b'"'));
         let archive = ARCHIVES.iter().find(|(magic, _)| head.starts_with(magic));
         Ok(match extension(path).as_str() {
             _ if text.starts_with(b"version https://git-lfs.") => Self::LfsPointer,
@@ -49,10 +54,11 @@ impl Kind {
             _ if let Some((_, name)) = archive => Self::Archive(name),
             _ if head.starts_with(b"%PDF-") => Self::Pdf,
             _ if head.starts_with(b"\xff\xfe") || head.starts_with(b"\xfe\xff") => Self::WideText,
-            "jsonl" | "ndjson" => Self::Data(Format::JsonLines),
+            "jsonl" | "ndjson" | "jsonlines" => Self::Data(Format::JsonLines),
             "txt" | "md" => Self::Data(Format::Text),
             _ if head.contains(&0) => Self::Binary,
-            "json" | "" if has_records() => Self::Data(Format::JsonLines),
+            "jl" | "" if opens_record => Self::Data(Format::JsonLines),
+            "json" if opens_record && has_field()? => Self::Data(Format::JsonLines),
             _ => Self::Data(Format::Text),
         })
     }

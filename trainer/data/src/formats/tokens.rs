@@ -43,7 +43,8 @@ fn read_header(reader: &Reader) -> Result<(&'static Layout, u64), Fault> {
     let Some(layout) = layout(&header) else {
         let [first, second] = LAYOUTS.each_ref().map(|layout| layout.magic);
         return refuse(format!(
-            "not an llm.c token shard: its header starts with {magic}, not {first} or {second}"
+            "not an llm.c token shard: its header starts with {magic}, not {first} or {second}; \
+             bare tokens, such as nanoGPT's, need llm.c's 1024-byte header before them"
         ));
     };
     if version != layout.version {

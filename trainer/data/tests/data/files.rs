@@ -92,3 +92,28 @@ fn a_pipe_gives_the_rows_of_a_file() {
     std::thread::spawn(move || writer.write_all(records.as_bytes()));
     assert_same_rows(&folder.open(&format!("/dev/fd/{}", reader.as_raw_fd())), &expected);
 }
+
+#[test]
+fn what_python_writes_is_read() {
+    let folder = Folder::new();
+    let rest = json_lines(&documents(0..99, 50));
+    let odd = [
+        r#"{"n": [NaN, -Infinity], "text": "\\\" NaN \\", "m": NaN}"#,
+        r#"{"text": NaN}"#,
+        r#"{"text": "a\ud83d"}"#,
+    ];
+    let documents =
+        trained_on(&folder.write("a.jsonl", odd.join("\n") + "\n" + &rest).open("a.jsonl"));
+    assert!(documents.contains(&r#"\" NaN \"#.into()));
+    assert!(documents.iter().any(|document| document.starts_with("a\u{fffd}")));
+}
+
+#[test]
+fn records_are_never_taken_for_text() {
+    let folder = Folder::new();
+    for name in ["piped", "a.jl", "a.jsonlines"] {
+        folder
+            .write(name, r#"{ "content": "Hi." }"#)
+            .assert_refused(name, &["--text-field", "content"]);
+    }
+}

@@ -40,7 +40,10 @@ fn damaged_data_in_a_folder_is_reported() {
     folder.write("shards/a.bin", token_shard([1u8, 2], 2)).write("shards/b.bin", [0; 2000]);
     folder.assert_refused("shards", &["b.bin", "not an llm.c token shard"]);
     folder
-        .write("packed/a.jsonl.gz", b"\x1f\x8b")
+        .write("packed/a.jsonl.gz", b"\x1f\x8b\x08\0")
         .assert_refused("packed", &["a.jsonl.gz", "packed"]);
+    folder
+        .write("packed/README.md", "?")
+        .assert_refused("packed", &["a.jsonl.gz", "most of the folder"]);
     folder.write("blank/a.txt", "\n").assert_refused("blank", &["a.txt", "no text"]);
 }

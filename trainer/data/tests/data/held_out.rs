@@ -98,3 +98,28 @@ fn a_sample_is_spread_over_the_held_out_data() {
     }
     assert!(validation_rows(&in_memory(&numbered(0..100)), 64, 103, 9).1);
 }
+
+#[test]
+fn a_makers_own_split_is_kept() {
+    for [train, valid, test] in [
+        ["train.jsonl", "valid.jsonl", "test.jsonl"],
+        ["wiki.train.raw", "wiki.valid.raw", "wiki.test.raw"],
+        ["train/0.txt", "validation/0.txt", "test/0.txt"],
+    ] {
+        let folder = Folder::new();
+        for name in [train, valid, test] {
+            let record = json_lines(&[format!("{name}\n")]);
+            folder.write(name, if name.ends_with("jsonl") { &record } else { name });
+        }
+        let corpus = folder.write("other.md", "other").try_open(&[""], &["other.md"]).unwrap();
+        assert_eq!(trained_on(&corpus), [format!("{train}\n")]);
+        assert_mentions(corpus.describe(), &["skipping 2 files named for"]);
+        assert_eq!(held_out(&folder.open("")), format!("{valid}\n"));
+        assert_eq!(held_out(&folder.try_open(&[train, test], &[]).unwrap()), format!("{test}\n"));
+    }
+    let code = Folder::new();
+    code.write("train.py", numbered(0..9))
+        .write("get_val.c", numbered(9..99))
+        .write("test.txt", "Hi.");
+    assert_mentions(code.open("").describe(), &["of 3 files", "the last tenth"]);
+}
