@@ -1,7 +1,5 @@
 //! Reading a text file whole.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -11,7 +9,7 @@ const MOST_BYTES: u64 = 1 << 30;
 /// A byte-order mark is dropped and every line ends in `\n`, so the result does not depend on
 /// which system saved the file.
 pub fn read_text(path: &Path) -> Result<String> {
-    let content = read_utf8(path, MOST_BYTES)?;
+    let content = read_utf8(path)?;
     let content = content.strip_prefix('\u{feff}').unwrap_or(&content);
     ensure!(!content.trim().is_empty(), "{path:?} is empty");
     let lines =
@@ -21,18 +19,9 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(text)
 }
 
-fn read_utf8(path: &Path, room: u64) -> Result<String> {
-    let read = || -> io::Result<Option<Vec<u8>>> {
-        let file = File::open(path)?;
-        // A pipe has no length, so the limit is also applied while reading.
-        if file.metadata()?.len() > room {
-            return Ok(None);
-        }
-        let mut bytes = Vec::new();
-        file.take(room + 1).read_to_end(&mut bytes)?;
-        Ok((bytes.len() as u64 <= room).then_some(bytes))
-    };
-    let bytes = read().with_context(|| format!("cannot read {path:?}"))?;
+fn read_utf8(path: &Path) -> Result<String> {
+    let bytes = sgtula_store::read_file_at_most(path, MOST_BYTES)
+        .with_context(|| format!("cannot read {path:?}"))?;
     let bytes = bytes.with_context(|| format!("{path:?} is past the limit of 1 GiB"))?;
 
     let line_after = |before: &[u8]| 1 + before.iter().filter(|&&byte| byte == b'\n').count();

@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from harness import row, table, train
@@ -44,9 +45,13 @@ def search(runs: Runs, text: Path, optimiser: str, cell: str) -> None:
         shape = {"width": width, "batch_tokens": batch}
         return runs.loss(text, optimizer=optimiser, **shape, rate=rate, beta1=beta1, seed=1)
 
-    start = 0.6 if optimiser == "theopoula" else 0.82
-    rate = descend(RATES, 0.014 if optimiser != "adamw" else 0.004, lambda rate: loss(rate, start))
-    beta1 = descend(BETAS, start, lambda beta1: loss(rate, beta1))
+    rate, beta1 = (0.004, 0.82) if optimiser == "adamw" else (0.014, 0.6)
+    while True:
+        rate = descend(RATES, rate, partial(loss, beta1=beta1))
+        best = descend(BETAS, beta1, partial(loss, rate))
+        if best == beta1:
+            break
+        beta1 = best
     row(text.name, width, batch, rate, beta1, f"{loss(rate, beta1):.3f}")
 
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use sgtula_store::Lock;
 use sgtula_trainer::Saved;
 
@@ -14,6 +14,7 @@ pub const MODEL: &str = "model.safetensors";
 pub const CHECKPOINT: &str = "checkpoint.safetensors";
 pub const METRICS: &str = "metrics.jsonl";
 pub const REPORT: &str = "report.html";
+const LOCK: &str = ".sgtula-lock";
 const RESULTS: [&str; 4] = [MODEL, CHECKPOINT, METRICS, REPORT];
 
 /// A directory that no other run can use while this exists.
@@ -25,39 +26,37 @@ pub struct Directory {
 impl Directory {
     /// Looks at `out` and changes nothing. Gives the checkpoint to go on from, if there is one.
     pub fn inspect(out: Option<&Path>, existing: Existing) -> Result<Option<Saved>> {
-        let Some(out) = out else {
-            ensure!(existing != Existing::Resume, "--resume needs --out, the run's directory");
-            return Ok(None);
-        };
+        let Some(out) = out else { return Ok(None) };
         let has = |name: &str| out.join(name).symlink_metadata().is_ok();
-        match (existing, RESULTS.into_iter().find(|name| has(name))) {
-            (Existing::Resume, _) if has(CHECKPOINT) => {
-                Ok(Some(Saved::open(&out.join(CHECKPOINT))?))
+        match existing {
+            Existing::Refuse => refuse_existing(out, &[])?,
+            Existing::Resume if has(CHECKPOINT) => {
+                return Ok(Some(Saved::open(&out.join(CHECKPOINT))?));
             }
-            // A run that was killed before its first checkpoint has left only these.
-            (Existing::Resume, None | Some(METRICS)) | (Existing::Overwrite, _) | (_, None) => {
-                Ok(None)
+            Existing::Resume => {
+                // A run that was killed before its first checkpoint has left only its metrics.
+                let is_at_stake = |&name: &&str| has(name) && !(name == METRICS && has(LOCK));
+                if let Some(name) = RESULTS.into_iter().find(is_at_stake) {
+                    bail!(
+                        "{out:?} has {name} but no {CHECKPOINT} to resume from; choose another --out, or use --overwrite"
+                    );
+                }
             }
-            (Existing::Resume, Some(name)) => bail!(
-                "{out:?} has {name} but no {CHECKPOINT} to resume from; choose another --out, or use --overwrite"
-            ),
-            (Existing::Refuse, Some(name)) => bail!(
-                "{:?} already exists; choose another --out, or add --resume or --overwrite",
-                out.join(name)
-            ),
+            Existing::Overwrite => {}
         }
+        Ok(None)
     }
 
     /// Makes the directory, takes it, and clears it of a run that is to be overwritten.
     pub fn enter(out: Option<&Path>, existing: Existing) -> Result<Self> {
         let path = out.map_or_else(first_free, |out| Ok(out.into()))?;
-        let lock = fs::create_dir_all(&path).and_then(|()| Lock::take(&path, ".sgtula-lock"));
+        let lock = fs::create_dir_all(&path).and_then(|()| Lock::take(&path, LOCK));
         let lock = lock.with_context(|| format!("cannot write {path:?}"))?;
         let _lock = lock.with_context(|| format!("another run is using {path:?}"))?;
         let directory = Self { path, _lock };
         match existing {
             // Another run may have come and gone since the first look.
-            Existing::Refuse => drop(Self::inspect(Some(&directory.path), existing)?),
+            Existing::Refuse => refuse_existing(&directory.path, &[])?,
             Existing::Overwrite => {
                 RESULTS.into_iter().try_for_each(|name| directory.remove(name))?
             }
@@ -78,6 +77,17 @@ impl Directory {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             outcome => outcome.with_context(|| format!("cannot remove {path:?}")),
         }
+    }
+}
+
+/// Refuses a directory that has a run's results, or any of the `other` files.
+pub fn refuse_existing(out: &Path, other: &[&str]) -> Result<()> {
+    let mut paths = other.iter().chain(&RESULTS).map(|name| out.join(name));
+    match paths.find(|path| path.symlink_metadata().is_ok()) {
+        Some(path) => {
+            bail!("{path:?} already exists; choose another --out, or add --resume or --overwrite")
+        }
+        None => Ok(()),
     }
 }
 

@@ -35,6 +35,9 @@ impl Job {
     /// `tokenizer` is the one that the options name, if they do. Nothing is written.
     pub fn new(options: Options, tokenizer: Option<Tokenizer>, existing: Existing) -> Result<Self> {
         let Some(checkpoint) = Directory::inspect(options.out.as_deref(), existing)? else {
+            if existing == Existing::Resume {
+                options.check_can_start_anew()?;
+            }
             let tokenizer = tokenizer.or(options.preset.is_none().then(Tokenizer::bytes));
             let vocabulary = tokenizer.as_ref().map_or(Preset::VOCABULARY, Tokenizer::vocabulary);
             let plan = Plan::new(&options, vocabulary)?;

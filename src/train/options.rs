@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::{self, Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::PossibleValuesParser;
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -13,7 +13,7 @@ use sgtula_trainer::{Decay, MatrixOptimiser, PRESETS};
 use crate::text_file::read_text;
 
 // Checkpoints store this, so a field may be added but never removed or renamed.
-#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
     /// Text files, folders, JSON Lines, parquet or llm.c's .bin shards [default: a built-in text]
@@ -117,7 +117,7 @@ pub struct Options {
     #[arg(long, value_name = "N", help_heading = "Training")]
     pub seed: Option<u64>,
 
-    /// Steps between checkpoints, or 0 for one only when stopped [default: about a minute's worth]
+    /// Steps between checkpoints, or 0 for only the last [default: about a minute's worth]
     #[arg(long, value_name = "N", help_heading = "Checks")]
     #[serde(alias = "checkpoint-every")]
     pub checkpoint_every: Option<u64>,
@@ -142,7 +142,7 @@ pub struct Options {
     pub sample_tokens: Option<usize>,
 }
 
-#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Backend {
     Auto,
@@ -162,7 +162,14 @@ impl Options {
 
     /// For a run that may be resumed from another directory.
     pub fn with_absolute_paths(self) -> Result<Self> {
-        self.with_paths(|path| Ok(path::absolute(path)?))
+        self.with_paths(|path| {
+            let path = path::absolute(path)?;
+            ensure!(
+                path.to_str().is_some(),
+                "a checkpoint cannot record {path:?}, which is not UTF-8; rename it"
+            );
+            Ok(path)
+        })
     }
 
     fn with_paths(mut self, change: impl Fn(&Path) -> Result<PathBuf>) -> Result<Self> {
@@ -192,6 +199,17 @@ impl Options {
             beta1 final_beta1 weight_decay warmup_steps decay final_fraction no_fold seed
             checkpoint_every validate_every validation_tokens core core_items sample_tokens
         )
+    }
+
+    /// With nothing to resume, `--resume` starts over, but not if only a checkpoint knew on what.
+    pub fn check_can_start_anew(&self) -> Result<()> {
+        let out = self.out.as_ref().context("--resume needs --out, the run's directory")?;
+        let chosen = Self { out: None, threads: None, backend: None, ..self.clone() };
+        ensure!(
+            chosen != Self::default(),
+            "{out:?} has nothing to resume; give the whole first command to start it over"
+        );
+        Ok(())
     }
 
     pub fn sources(&self) -> Sources {

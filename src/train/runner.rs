@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use sgtula_cpu::CpuOps;
 use sgtula_gpt::Ops;
-use sgtula_trainer::{Error, Trainer};
+use sgtula_trainer::{Error, Saved, Trainer};
 
 use super::directory::{CHECKPOINT, Directory, MODEL, REPORT};
 use super::job::{Inputs, Job};
@@ -39,7 +39,8 @@ fn run_on<O: Ops>(
 ) -> Result<(Summary, History)> {
     let (settings, corpus) = (job.plan.settings.clone(), inputs.corpus.clone());
     let notes = serde_json::to_value(job.options.clone().with_absolute_paths()?)?;
-    let saved_at = job.checkpoint.as_ref().map(|checkpoint| checkpoint.step());
+    let saved_at = job.checkpoint.as_ref().map(Saved::step);
+    let saved_notes = job.checkpoint.as_ref().map(Saved::notes::<Value>).transpose()?;
     let trainer = match job.checkpoint.take() {
         Some(mut checkpoint) => Trainer::resume(ops, settings, corpus, &mut checkpoint)?,
         None => Trainer::new(ops, settings, corpus)?,
@@ -68,6 +69,7 @@ fn run_on<O: Ops>(
         trainer,
         job,
         directory: &directory,
+        notes_are_saved: saved_notes.as_ref() == Some(&notes),
         notes,
         saved_at,
     };
@@ -112,7 +114,9 @@ struct Run<'a, O: Ops> {
     job: &'a Job,
     directory: &'a Directory,
     metrics: Metrics,
+    /// The options, which a resumed run may have changed.
     notes: Value,
+    notes_are_saved: bool,
     saved_at: Option<u64>,
     next_save: Instant,
 }
@@ -169,9 +173,7 @@ impl<O: Ops> Run<'_, O> {
     /// Saves first, since the last validation can be long.
     fn finish(&mut self, progress: &Progress) -> Result<Status> {
         self.trainer.check_weights()?;
-        if self.job.options.checkpoint_every != Some(0) {
-            self.save()?;
-        }
+        self.save()?;
         self.trainer.save_model(&self.directory.path.join(MODEL))?;
         Ok(if self.validate(progress)? { Status::Finished } else { Status::Interrupted })
     }
@@ -200,11 +202,11 @@ impl<O: Ops> Run<'_, O> {
 
     fn save(&mut self) -> Result<()> {
         let (start, step) = (Instant::now(), self.trainer.steps_done());
-        if self.saved_at != Some(step) {
+        if self.saved_at != Some(step) || !self.notes_are_saved {
             self.metrics.sync()?;
             self.trainer
                 .save_checkpoint(&self.directory.path.join(CHECKPOINT), self.notes.clone())?;
-            self.saved_at = Some(step);
+            (self.saved_at, self.notes_are_saved) = (Some(step), true);
         }
         self.next_save = start + CHECKPOINT_INTERVAL.max(TRAINING_PER_SAVING * start.elapsed());
         Ok(())

@@ -139,7 +139,10 @@ fn a_full_disk_keeps_the_previous_checkpoint() {
 #[test]
 fn a_run_is_replaced_only_on_request() {
     let place = Workplace::with(text());
-    place.train("--steps 3 --out run");
+    place.assert_refused("train --resume --out run", "nothing to resume");
+    place.write("other/metrics.jsonl", "mine");
+    place.assert_refused("train text.txt --resume --out other", "has metrics.jsonl");
+    place.train("--steps 3 --out run --checkpoint-every 0");
     place.write("run/notes.txt", "mine");
     let model = place.bytes("run/model.safetensors");
     place.assert_refused("train text.txt --out run", "already exists");
@@ -173,6 +176,17 @@ fn a_mismatched_checkpoint_is_refused_by_name() {
     assert!(place.bytes(CHECKPOINT) == before);
     fs::rename(place.path("text.txt"), place.path("moved.txt")).unwrap();
     place.json("train moved.txt --resume --out run --depth 2 --no-fold --micro-batch-tokens 32");
+}
+
+#[test]
+fn a_runs_own_files_do_not_join_the_folder_that_it_trains_on() {
+    let place = Workplace::with(text());
+    place.write("run.toml", "data = '.'\nsteps = 9");
+    place.json(&format!("train --config run.toml {SMALL} --stop-at 3"));
+    place.write("run.toml", "data = '.'\nsteps = 9\ncheckpoint_every = 2");
+    place.write("train.log", "step 3");
+    let resumed = place.json("train --config run.toml --resume --out runs/1");
+    assert_eq!(resumed["val_bpb"], place.train("--steps 9")["val_bpb"]);
 }
 
 #[test]
@@ -263,5 +277,5 @@ fn every_stored_format_still_opens() {
     place.write("old.safetensors", stored("model-1.safetensors"));
     assert_near(place.json("eval old.safetensors text.txt"), 0.590151);
     place.write(CHECKPOINT, stored("checkpoint-2.safetensors"));
-    assert_near(place.json("train text.txt --resume --out run"), 0.0);
+    assert_near(place.json("train text.txt --resume --out run"), 1.099245);
 }

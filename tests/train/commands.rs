@@ -35,6 +35,11 @@ fn eval_repeats_the_runs_figure_at_any_batch_size() {
         assert_eq!(found["val_bytes"], trained["val_bytes"]);
     }
     assert_eq!(place.json("eval run text.txt")["val_bytes"], text().len());
+    let shorter = place.json("train --resume --out run --validation-tokens 50");
+    assert!(
+        shorter["val_bpb"] != trained["val_bpb"]
+            && shorter["val_bpb"] == place.json("eval run")["val_bpb"]
+    );
     place.assert_refused("eval run/model.safetensors", "name the data");
     place.assert_refused("eval .", "has no model.safetensors");
     place.write("text.txt", text() + "More.\n");
@@ -100,6 +105,23 @@ fn a_trained_tokenizer_travels_with_its_model() {
 }
 
 #[test]
+#[ignore = "needs GPT-2's tokenizer.json at the path in GPT2_TOKENIZER"]
+fn gpt2_tokens_are_learnt_from_a_shard_of_llm_cs() {
+    let place = Workplace::with("");
+    fs::copy(std::env::var("GPT2_TOKENIZER").unwrap(), place.path("gpt2.json")).unwrap();
+    // "Hello world!", and the end of a text.
+    let tokens = [15_496_u16, 995, 0, 50_256].repeat(500);
+    let mut shard: Vec<u8> = [20_240_520, 1, 2000].into_iter().flat_map(i32::to_le_bytes).collect();
+    shard.resize(1024, 0);
+    shard.extend(tokens.into_iter().flat_map(u16::to_le_bytes));
+    place.write("shard.bin", shard);
+    place.assert_refused("train shard.bin --context 16", "--tokenizer");
+    place.json(&format!("train shard.bin --tokenizer gpt2.json {SMALL} --steps 60 --out run"));
+    let written = place.json("generate run --prompt Hello --temperature 0 --tokens 2");
+    assert_eq!(written["text"], " world!");
+}
+
+#[test]
 fn compare_gives_each_optimiser_the_run_that_train_would() {
     let place = Workplace::with(text());
     write_bundle(&place);
@@ -125,9 +147,27 @@ fn compare_gives_each_optimiser_the_run_that_train_would() {
     place.assert_refused(&arguments, "already exists");
     fs::remove_dir_all(place.path("all/adamw-seed-6")).unwrap();
     assert_eq!(
-        place.json(&format!("{arguments} --resume"))["entries"][1]["val_bpb"],
+        place.json("compare --resume --out all")["entries"][1]["val_bpb"],
         entries[1]["val_bpb"]
     );
+}
+
+#[test]
+fn compare_replaces_only_what_it_may() {
+    let place = Workplace::with(text());
+    place.write("all/report.html", "mine");
+    let arguments = format!("compare text.txt {SMALL} --seeds 1 --of muon,adamw --out all");
+    place.assert_refused(&format!("{arguments} --resume"), "already exists");
+    place.json(&format!("{arguments} --steps 2 --overwrite"));
+    // The new comparison stops at its first run, and must by then have cleared the second.
+    let mut again = place.command(&format!("{arguments} --steps 100000 --overwrite"));
+    let mut child = again.stderr(std::process::Stdio::null()).spawn().unwrap();
+    while !place.text("all/comparison.json").contains("100000") {
+        assert!(child.try_wait().unwrap().is_none());
+    }
+    child.kill().and_then(|()| child.wait()).unwrap();
+    let plans = place.json("compare --resume --out all --dry-run");
+    assert_eq!([0, 1].map(|at| &plans["entries"][at]["plan"]["steps"]), [100_000; 2]);
 }
 
 #[test]

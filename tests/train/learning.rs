@@ -50,23 +50,29 @@ fn each_optimiser_trains_the_blocks() {
 #[test]
 fn folding_and_micro_batches_change_only_rounding() {
     let place = Workplace::with(text());
+    // AdamW turns a gradient that is all rounding into a full step, so the weights hardly move here.
+    let momenta = |flags: String| {
+        let slow = "--steps 1000000 --warmup-steps 1000000 --validate-every 0 --stop-at 3";
+        place.train(&format!("{slow} --out run --overwrite {flags}"));
+        let file = place.bytes("run/checkpoint.safetensors");
+        let tensors = safetensors::SafeTensors::deserialize(&file).unwrap();
+        let names = ["transformer.h.0.mlp.c_proj", "transformer.wte", "lm_head"];
+        let bytes = names.map(|name| {
+            tensors.tensor(&format!("optimizer.{name}.weight.momentum")).unwrap().data()
+        });
+        bytes.map(|bytes| {
+            bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect::<Vec<_>>()
+        })
+    };
     for optimiser in ["theopoula", "adamw", "muon"] {
-        let run = |flags| {
-            let shared = "--width 32 --context 16 --batch-tokens 1600 --steps 12 --rate 0.01";
-            let arguments = format!("train text.txt {shared} --optimizer {optimiser} {flags}");
-            place.json(&arguments)["val_bpb"].as_f64().unwrap()
-        };
-        // A slip in the accumulation would act much as another beta1 does.
-        let (whole, other) = (run("--beta1 0.8"), run("--beta1 0.5"));
-        for flags in [
-            "--beta1 0.8 --micro-batch-tokens 480",
-            "--beta1 0.8 --micro-batch-tokens 800 --no-fold",
-        ] {
-            let parts = run(flags);
-            assert!(
-                (whole - parts).abs() < 0.01 * (whole - other).abs(),
-                "{optimiser} {flags}: {whole}, {parts}, {other}"
-            );
+        let whole = momenta(format!("--optimizer {optimiser}"));
+        for flags in ["--micro-batch-tokens 48", "--micro-batch-tokens 16 --no-fold"] {
+            let parts = momenta(format!("--optimizer {optimiser} {flags}"));
+            for (whole, parts) in whole.iter().zip(parts) {
+                let error: f32 = whole.iter().zip(parts).map(|(a, b)| (a - b).powi(2)).sum();
+                let share = (error / whole.iter().map(|a| a * a).sum::<f32>()).sqrt();
+                assert!(share < 1e-4, "{optimiser} {flags}: {share}");
+            }
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use sgtula_gpt::Shape;
 
-use crate::protocol::{REFERENCE_BATCH, REFERENCE_WIDTH};
+use crate::protocol::REFERENCE_BATCH;
 use crate::{Decay, MatrixOptimiser, Settings};
 
 impl Settings {
@@ -42,7 +42,7 @@ fn rate_and_beta1(optimizer: MatrixOptimiser, width: f64, batch: f64) -> (f64, f
                 (batch / LARGEST_SWEPT_BATCH).log(REFERENCE_BATCH / LARGEST_SWEPT_BATCH).max(0.0);
             (papers.max(0.2 / width.sqrt()), 0.6 * (1.0 - towards_paper) + 0.82 * towards_paper)
         }
-        MatrixOptimiser::AdamW => (0.002 * (REFERENCE_WIDTH as f64 / width).powf(0.75), 0.8),
+        MatrixOptimiser::AdamW => (0.002, 0.8),
         MatrixOptimiser::Muon => (0.02, 0.9),
     }
 }

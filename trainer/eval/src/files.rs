@@ -1,7 +1,7 @@
 //! Text files from a bundle's folder or zip file.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use zip::ZipArchive;
@@ -82,23 +82,12 @@ impl Files {
 
     /// Nothing if the file is longer than `room`.
     fn bytes(&mut self, name: &str, room: u64) -> io::Result<Option<Vec<u8>>> {
-        let (stated, reader): (u64, Box<dyn Read>) = match &mut self.archive {
-            Some(archive) => {
-                let entry = archive.by_name(name)?;
-                (entry.size(), Box::new(entry))
-            }
-            None => {
-                let file = File::open(self.path.join(name))?;
-                (file.metadata()?.len(), Box::new(file))
-            }
+        let Some(archive) = &mut self.archive else {
+            return sgtula_store::read_file_at_most(&self.path.join(name), room);
         };
-        if stated > room {
-            return Ok(None);
-        }
-        // A damaged archive can understate a size.
-        let mut bytes = Vec::with_capacity(stated as usize);
-        reader.take(room + 1).read_to_end(&mut bytes)?;
-        Ok((bytes.len() as u64 <= room).then_some(bytes))
+        let entry = archive.by_name(name)?;
+        let stated = entry.size();
+        sgtula_store::read_at_most(entry, stated, room)
     }
 }
 

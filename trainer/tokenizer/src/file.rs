@@ -1,21 +1,11 @@
 //! Reads a tokenizer's file, and names the files that are often mistaken for one.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use crate::{Error, MAX_FILE_BYTES};
 
 pub(crate) fn read(path: &Path) -> Result<String, Error> {
-    let file = File::open(path)?;
-    if file.metadata()?.len() > MAX_FILE_BYTES {
-        return Err(Error::TooLarge);
-    }
-    // A pipe has no length to check beforehand.
-    let mut bytes = Vec::new();
-    if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(Error::TooLarge);
-    }
+    let bytes = sgtula_store::read_file_at_most(path, MAX_FILE_BYTES)?.ok_or(Error::TooLarge)?;
     if matches!(bytes[..], [0x80, 2..=5, ..]) {
         return Err(Error::Pickle);
     }
