@@ -35,14 +35,14 @@ fn rate_and_beta1(optimizer: MatrixOptimiser, width: f64, batch: f64) -> (f64, f
     const LARGEST_SWEPT_BATCH: f64 = 8192.0;
 
     let (width, batch) = (width.max(NARROWEST_SWEPT), batch.min(REFERENCE_BATCH));
+    let share = (batch / LARGEST_SWEPT_BATCH).log(REFERENCE_BATCH / LARGEST_SWEPT_BATCH).max(0.0);
+    let beta1_towards = |papers: f64| 0.6 * (1.0 - share) + papers * share;
     match optimizer {
         MatrixOptimiser::TheoPouLa => {
             let papers = 0.01 * (batch / REFERENCE_BATCH).sqrt();
-            let towards_paper =
-                (batch / LARGEST_SWEPT_BATCH).log(REFERENCE_BATCH / LARGEST_SWEPT_BATCH).max(0.0);
-            (papers.max(0.2 / width.sqrt()), 0.6 * (1.0 - towards_paper) + 0.82 * towards_paper)
+            (papers.max(0.2 / width.sqrt()), beta1_towards(0.82))
         }
-        MatrixOptimiser::AdamW => (0.002, 0.8),
+        MatrixOptimiser::AdamW => (0.002, beta1_towards(0.8)),
         MatrixOptimiser::Muon => (0.02, 0.9),
     }
 }

@@ -4,6 +4,7 @@
 //! small model is over in the time that takes.
 
 use std::any::Any;
+use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, TryLockError};
@@ -14,6 +15,14 @@ use std::{fmt, hint, io, mem, process};
 /// How long a worker stays awake after a job has ended. It covers the gaps between a training
 /// step's operations.
 const STAY_AWAKE: Duration = Duration::from_micros(200);
+
+thread_local!(static THREAD_NUMBER: Cell<usize> = const { Cell::new(0) });
+
+/// From 1 on a pool's workers, and 0 on any other thread.
+#[cfg(feature = "gpt")]
+pub(crate) fn thread_number() -> usize {
+    THREAD_NUMBER.get()
+}
 
 type Job<'a> = &'a (dyn Fn() + Sync);
 
@@ -52,10 +61,13 @@ impl Pool {
             in_use: Mutex::new(()),
             process: process::id(),
         };
-        for _ in 0..workers {
+        for number in 1..=workers {
             let shared = Arc::clone(&started.shared);
             let builder = thread::Builder::new().name("sgtula".into());
-            started.handles.push(builder.spawn(move || shared.serve())?);
+            started.handles.push(builder.spawn(move || {
+                THREAD_NUMBER.set(number);
+                shared.serve()
+            })?);
         }
         Ok(Self(Some(started)))
     }

@@ -96,7 +96,7 @@ impl Cpu {
             });
             if let Some(LossGradients { d_input, head: sink, .. }) = &mut gradients {
                 let d_logits = matrix(logits, rows, stride).slice_move(s![.., ..vocabulary]);
-                self.multiply(Multiplication::linear_backward(
+                self.multiply_gradients(Multiplication::linear_backward(
                     (input, head),
                     (d_logits, width),
                     (&mut d_input[first * width..], Write::Replace),

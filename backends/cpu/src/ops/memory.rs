@@ -42,9 +42,10 @@ impl TrainingLoad<'_> {
                 room = room.max(muon::room(muon::sides(&parameter)));
             }
         }
+        let half_sum = matmul::MOST_HALVED.min(4 * shape.width * shape.width);
         let per_thread = room + matmul::ROOM_LEN;
         let angles = shape.context * shape.head_dim();
         size_of::<f32>() as u64
-            * (values + (scratch + threads * per_thread + angles + largest) as u64)
+            * (values + (scratch + half_sum + threads * per_thread + angles + largest) as u64)
     }
 }

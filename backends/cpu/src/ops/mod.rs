@@ -9,6 +9,7 @@ mod memory;
 mod muon;
 mod rooms;
 mod rowwise;
+mod shares;
 mod slices;
 mod sparse;
 mod tables;
@@ -231,7 +232,7 @@ impl Ops for CpuOps {
         d_input: (&mut Buffer, Write),
         sink: Sink<Self>,
     ) -> Done {
-        self.cpu.multiply(linear_gradients(product, operands, d_output, d_input, sink));
+        self.cpu.multiply_gradients(linear_gradients(product, operands, d_output, d_input, sink));
         Ok(())
     }
 
@@ -328,7 +329,7 @@ impl Ops for CpuOps {
         };
         let [d_weights, d_hidden] =
             linear_gradients(product, operands, d_output, (d_raw, Write::Replace), sink);
-        self.cpu.multiply([d_weights, d_hidden.finished_by(&through_relu)]);
+        self.cpu.multiply_gradients([d_weights, d_hidden.finished_by(&through_relu)]);
         Ok(())
     }
 

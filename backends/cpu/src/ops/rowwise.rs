@@ -26,7 +26,7 @@ macro_rules! for_each_row {
         let jobs = (0..rows).step_by(per_job).map(move |start| {
             (start, $first.next().unwrap_or_default() $(, $target.next().unwrap_or_default())*)
         });
-        $cpu.pool.for_each(jobs, |(start, $first $(, $target)*)| {
+        $cpu.pool.for_each_by_rows(jobs, |(start, $first $(, $target)*)| {
             $crate::instruction_set::vectorised!($cpu.instruction_set, |$simd| {
                 for (place, $first) in $first.chunks_exact_mut($first_width).enumerate() {
                     $(let $target = &mut $target[place * $width..][..$width];)*
@@ -58,7 +58,7 @@ pub fn accumulate(slot: &mut f32, gradient: f64, how: Accumulation) {
 impl Cpu {
     pub(super) fn copy(&self, source: &[f32], target: &mut [f32]) {
         let jobs = target.chunks_mut(JOB_LEN).zip(source.chunks(JOB_LEN));
-        self.pool.for_each(jobs, |(target, source)| target.copy_from_slice(source));
+        self.pool.for_each_by_rows(jobs, |(target, source)| target.copy_from_slice(source));
     }
 
     pub(super) fn norm(&self, pass: Pass, input: &[f32], output: &mut [f32], factors: &mut [f32]) {
@@ -95,7 +95,7 @@ impl Cpu {
         (factor, second): (f32, &[f32]),
         output: &mut [f32],
     ) {
-        self.pool.for_each(output.chunks_mut(JOB_LEN).enumerate(), |(job, output)| {
+        self.pool.for_each_by_rows(output.chunks_mut(JOB_LEN).enumerate(), |(job, output)| {
             let second = &second[job * JOB_LEN..];
             vectorised!(self.instruction_set, |simd| match first {
                 Some((first_factor, first)) => {
@@ -118,7 +118,7 @@ impl Cpu {
     ) -> f64 {
         let reads = values.chunks(JOB_LEN).zip(d_output.chunks(JOB_LEN));
         let jobs = d_values.chunks_mut(JOB_LEN).zip(&mut *sums).zip(reads);
-        self.pool.for_each(jobs, |((d_values, sum), (values, dy))| {
+        self.pool.for_each_by_rows(jobs, |((d_values, sum), (values, dy))| {
             vectorised!(self.instruction_set, |simd| {
                 *sum = dot(simd, &values[..d_values.len()], dy);
                 match write {

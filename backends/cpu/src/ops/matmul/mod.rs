@@ -4,6 +4,7 @@
 //! the packing. Here a value's bits do not depend on the tile that it is in, so there can be as few
 //! tiles as there is work for threads, and attention can pack its keys once for all its queries.
 
+mod gradients;
 mod kernel;
 mod panels;
 mod serial;
@@ -15,10 +16,12 @@ use ndarray::s;
 use sgtula_core::Accumulation;
 use sgtula_gpt::ops::{Product, Write};
 
+pub use gradients::MOST_HALVED;
 pub use panels::{Panels, WIDEST_PANEL};
 pub use serial::{Finish, ROOM_LEN, Right, multiply, multiply_symmetric};
 pub use views::{Matrix, MatrixMut, matrix, matrix_mut, row, rows_mut, tiles};
 
+use super::shares::Shares;
 use crate::Cpu;
 use kernel::STRIP;
 use views::is_by_rows;
@@ -85,6 +88,17 @@ impl<'a> Multiplication<'a> {
         Self { finish: Some(finish), ..self }
     }
 
+    /// With a lifetime that it can share with others. Views do not shorten theirs unasked.
+    fn shortened<'b>(self) -> Multiplication<'b>
+    where
+        'a: 'b,
+    {
+        Multiplication {
+            finish: self.finish,
+            ..Multiplication::new((self.target, self.how), self.left, self.right)
+        }
+    }
+
     /// The height and width of about `count` tiles with the least work in each, packing included.
     fn tile_size(&self, count: usize) -> (usize, usize) {
         /// A job of fewer multiply-adds is over before another thread could start on it.
@@ -132,7 +146,6 @@ impl Cpu {
         // Two jobs a thread, so that one that starts late or runs slowly holds up the others less.
         let count = if self.threads() == 1 { 1 } else { (2 * self.threads()).div_ceil(N) };
         let jobs = products.map(|product| product.jobs(self, count));
-        let most = jobs.iter().filter_map(|jobs| jobs.size_hint().1).sum();
-        self.pool.for_each(jobs.into_iter().flatten().take(most), |job| job());
+        Shares::of(&self.pool, jobs).run(&self.pool, |job| job());
     }
 }
