@@ -93,6 +93,9 @@ build_stand_in() {
     RUSTFLAGS=-Ctarget-cpu=native cargo build --quiet --release --locked --target-dir "$target" \
         --manifest-path tests/cuda-stand-in/Cargo.toml >&2 || return
     mkdir -p "$target/driver"
-    ln -sf ../release/libcuda.so "$target/driver/libcuda.so.1"
+    # The loader knows a file by its inode, so these names share one copy and its devices.
+    for name in libcuda.so.1 libcublas.so.13 libcudnn.so.9 libnccl.so.2; do
+        ln -sf ../release/libcuda.so "$target/driver/$name"
+    done
     echo "$target/driver"
 }

@@ -23,4 +23,7 @@ pub enum Error {
         /// The buffer's size.
         bytes: usize,
     },
+    /// A device, one of its libraries or another rank failed.
+    #[error(transparent)]
+    Backend(Box<dyn std::error::Error + Send + Sync>),
 }

@@ -10,6 +10,7 @@ mod model;
 mod muon;
 pub mod ops;
 mod parameters;
+mod ranks;
 mod shape;
 
 pub use backward::{Accumulations, Gradients, PendingBackward};
@@ -19,4 +20,5 @@ pub use error::Error;
 pub use model::Model;
 pub use ops::Ops;
 pub use parameters::{Group, Parameter};
+pub use ranks::Ranks;
 pub use shape::Shape;

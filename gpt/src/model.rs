@@ -40,7 +40,7 @@ impl<O: Ops> Model<O> {
             let values = values_of(parameter)?;
             sgtula_core::Error::check_length("a parameter", parameter.size(), values.len())
                 .map_err(Error::from)?;
-            weights.push(ops.weights(&values)?);
+            weights.push(ops.weights(parameter, &values)?);
         }
         let table = rotary_table(&shape);
         let mut angles = ops.floats(table.len())?;

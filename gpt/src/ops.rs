@@ -204,7 +204,7 @@ pub trait Ops {
         self.floats(rows * width)
     }
     /// New weights with these values.
-    fn weights(&mut self, values: &[f32]) -> Result<Self::Weights, Error>;
+    fn weights(&mut self, parameter: &Parameter, values: &[f32]) -> Result<Self::Weights, Error>;
     /// A new buffer.
     fn tokens(&mut self, len: usize) -> Result<Self::Tokens, Error>;
     /// Fills the start of `buffer`.
@@ -222,6 +222,15 @@ pub trait Ops {
         len: usize,
         source: &Self::Activations,
         target: &mut Self::Activations,
+        start: usize,
+    ) -> Done;
+
+    /// [`Self::copy`] for `f32` values.
+    fn copy_floats(
+        &mut self,
+        len: usize,
+        source: &Self::Floats,
+        target: &mut Self::Floats,
         start: usize,
     ) -> Done;
 

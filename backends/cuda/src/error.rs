@@ -2,7 +2,7 @@
 
 use crate::Format;
 
-/// Why a call failed. Unless it is [`Self::Driver`], the call has queued nothing.
+/// Why a call failed. Unless the driver or a library failed, the call has queued nothing.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -70,6 +70,26 @@ pub enum Error {
         /// What was wrong with the last.
         cause: sgtula_core::Error,
     },
+    /// One of NVIDIA's libraries is not installed, or is too old.
+    #[error(
+        "{library} cannot be loaded ({cause}): install it, and put its folder in LD_LIBRARY_PATH"
+    )]
+    MissingLibrary {
+        /// Its name.
+        library: &'static str,
+        /// What the loader said.
+        cause: String,
+    },
+    /// cuBLAS, cuDNN or NCCL failed.
+    #[error("{call} failed with status {code}: {text}")]
+    Library {
+        /// The library's function.
+        call: &'static str,
+        /// Its status.
+        code: u32,
+        /// The library's description.
+        text: String,
+    },
     /// The driver failed. A fault in queued work shows at some later call.
     #[error("{call} failed with CUDA error {code}: {text}")]
     Driver {
@@ -80,4 +100,14 @@ pub enum Error {
         /// The driver's description.
         text: String,
     },
+}
+
+#[cfg(feature = "gpt")]
+impl From<Error> for sgtula_gpt::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(invalid) => Self::Invalid(invalid),
+            other => Self::Backend(Box::new(other)),
+        }
+    }
 }

@@ -31,6 +31,8 @@ pub mod abi;
 mod driver;
 #[cfg(feature = "cuda")]
 mod error;
+#[cfg(feature = "gpt")]
+mod libraries;
 #[cfg(feature = "cuda")]
 mod steps;
 

@@ -33,7 +33,11 @@ pub enum Work {
     Copy { from: u64, to: u64, bytes: usize },
     Fill { to: u64, value: u8, bytes: usize },
     Record(Arc<OnceLock<Instant>>),
+    Library(Box<LibraryWork>),
 }
+
+/// What cuBLAS or cuDNN would launch. It returns the text of a fault.
+pub type LibraryWork = dyn Fn(&mut Memory) -> Result<(), String> + Send + Sync;
 
 #[derive(Default)]
 pub struct Stream {
@@ -181,6 +185,7 @@ impl Device {
             }
             Work::Fill { to, value, bytes } => memory.get(to, bytes).ok_or(FREED)?.fill(value),
             Work::Record(ref time) => _ = time.set(Instant::now()),
+            Work::Library(ref work) => work(memory)?,
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ use sgtula_gpt::ops::{
     Attended, Attention, GatedTable, LossGradients, Normed, Pass, Product, Rule, Sink, Smear, Term,
     Updated, Write,
 };
-use sgtula_gpt::{Error, Ops};
+use sgtula_gpt::{Error, Ops, Parameter};
 
 pub use buffer::Buffer;
 pub use memory::TrainingLoad;
@@ -88,7 +88,7 @@ impl Ops for CpuOps {
         Buffer::sparse(rows, width)
     }
 
-    fn weights(&mut self, values: &[f32]) -> Result<Buffer, Error> {
+    fn weights(&mut self, _: &Parameter, values: &[f32]) -> Result<Buffer, Error> {
         let mut weights = Buffer::zeros(values.len())?;
         weights.copy_from_slice(values);
         Ok(weights)
@@ -122,6 +122,16 @@ impl Ops for CpuOps {
     fn copy(&mut self, len: usize, source: &Buffer, target: &mut Buffer, start: usize) -> Done {
         self.cpu.copy(&source[..len], &mut target[start..][..len]);
         Ok(())
+    }
+
+    fn copy_floats(
+        &mut self,
+        len: usize,
+        source: &Buffer,
+        target: &mut Buffer,
+        start: usize,
+    ) -> Done {
+        self.copy(len, source, target, start)
     }
 
     fn look_up(

@@ -48,12 +48,12 @@ macro_rules! kernels {
 
         /// Every kernel, compiled for the host.
         #[cfg(not(target_arch = "nvptx64"))]
-        pub const KERNELS: &[HostKernel] = &[$(HostKernel {
+        pub const KERNELS: &[&[HostKernel]] = &[&[$(HostKernel {
             name: stringify!($name),
             arguments_size: size_of::<$arguments>(),
             // SAFETY: as `HostKernel::run` requires of its caller.
             run: |arguments| $body(&unsafe { arguments.cast::<$arguments>().read_unaligned() }),
-        }),*];
+        }),*]];
     };
 }
 

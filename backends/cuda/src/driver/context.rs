@@ -58,7 +58,7 @@ impl Cuda {
         &self.0.kernels
     }
 
-    pub(super) fn enter(&self) -> Result<Current<'_>, Error> {
+    pub(crate) fn enter(&self) -> Result<Current<'_>, Error> {
         self.0.context.enter()
     }
 }
@@ -86,7 +86,7 @@ impl Drop for Primary {
 }
 
 /// While this lives, the context is current on this thread. The caller's own comes back after it.
-pub(super) struct Current<'a>(PhantomData<&'a Primary>);
+pub(crate) struct Current<'a>(PhantomData<&'a Primary>);
 
 impl Current<'_> {
     /// Frees something while any thread may be capturing. By default the driver would refuse, and

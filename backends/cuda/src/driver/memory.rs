@@ -77,10 +77,7 @@ impl<E: Element> Buffer<E> {
 
     /// Part of it.
     pub fn slice(&self, range: Range<usize>) -> Result<Slice<'_>, Error> {
-        let inside = range.start <= range.end && range.end <= self.len;
-        sgtula_core::Error::check_setting(inside, "a slice's range", "inside its buffer")?;
-        let address = self.address + (range.start * size_of::<E>()) as u64;
-        Ok(Slice { address, len: range.len(), ..self.as_slice() })
+        self.as_slice().part(range.start, range.end.checked_sub(range.start).unwrap_or(usize::MAX))
     }
 }
 
@@ -131,6 +128,13 @@ impl Slice<'_> {
     /// Their type.
     pub fn format(&self) -> Format {
         self.format
+    }
+
+    /// The `len` elements from index `first` on.
+    pub(crate) fn part(self, first: usize, len: usize) -> Result<Self, Error> {
+        let inside = first.checked_add(len).is_some_and(|end| end <= self.len);
+        sgtula_core::Error::check_setting(inside, "a slice's range", "inside its buffer")?;
+        Ok(Self { address: self.address + (first * self.format.size()) as u64, len, ..self })
     }
 
     pub(crate) fn bytes(&self) -> usize {

@@ -8,6 +8,8 @@
 
 mod context;
 mod devices;
+#[cfg(feature = "gpt")]
+mod event;
 mod functions;
 mod graph;
 mod kernels;
@@ -21,6 +23,8 @@ use cust::sys::CUresult;
 
 pub use context::Cuda;
 pub use devices::DeviceInfo;
+#[cfg(feature = "gpt")]
+pub(crate) use event::Marker;
 pub use graph::Graph;
 pub(crate) use kernels::{Kernel, Layout, StepKernels};
 pub use memory::{Buffer, Element, Slice};

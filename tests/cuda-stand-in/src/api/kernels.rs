@@ -22,13 +22,12 @@ export! {
         // SAFETY: PTX is a string.
         let ptx = unsafe { CStr::from_ptr(ptx) }.to_string_lossy();
         let sizes = parameter_sizes(&ptx).ok_or_else(|| Failure::InvalidValue.because("a kernel does not take one struct"))?;
-        for kernel in KERNELS {
-            let (name, size) = (kernel.name, kernel.arguments_size);
-            if sizes.get(name) != Some(&size) {
-                return Err(Failure::InvalidValue.because(format!("the PTX is stale: {name} takes {size} bytes")));
-            }
-        }
-        let functions = KERNELS.iter().map(|kernel| (kernel.name.to_owned(), device.create(Object::Function(kernel))));
+        let source_of = |(name, &size): (&String, &usize)| {
+            let kernel = KERNELS.iter().copied().flatten().find(|kernel| (kernel.name, kernel.arguments_size) == (name, size));
+            kernel.ok_or_else(|| Failure::InvalidValue.because(format!("the PTX is stale: its {name} takes {size} bytes")))
+        };
+        let kernels: Vec<_> = sizes.iter().map(source_of).collect::<Result<_, _>>()?;
+        let functions = kernels.into_iter().map(|kernel| (kernel.name.to_owned(), device.create(Object::Function(kernel))));
         let functions: BTreeMap<_, _> = functions.collect();
         answer(module, device.create(Object::Module(functions)))
     }
