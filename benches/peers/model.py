@@ -1,20 +1,22 @@
-"""The model of docs/model.md in PyTorch, with full windows. Keys are those of a checkpoint."""
+"""The model of docs/model.md in PyTorch, with full windows. Keys are those of a checkpoint.
+
+Activations have the rotary table's type, and weights are cast to it where nanochat casts them.
+"""
 
 import torch
 from torch import Tensor
-from torch.nn.functional import (
-    cross_entropy,
-    embedding,
-    linear,
-    rms_norm,
-    scaled_dot_product_attention,
-)
+from torch.nn import functional
+from torch.nn.functional import cross_entropy, embedding, rms_norm, scaled_dot_product_attention
 
 Weights = dict[str, Tensor]
 
 
 def norm(x: Tensor) -> Tensor:
-    return rms_norm(x, x.shape[-1:])
+    return rms_norm(x, x.shape[-1:], eps=2**-23)
+
+
+def linear(x: Tensor, weight: Tensor) -> Tensor:
+    return functional.linear(x, weight.to(x.dtype))
 
 
 def rotary_table(context: int, head_dim: int) -> Tensor:
@@ -32,7 +34,7 @@ def attention(weights: Weights, layer: int, x: Tensor, tokens: Tensor, table: Te
     q, k, v = (linear(x, weights[f"{prefix}c_{n}.weight"]).unflatten(-1, by_head) for n in "qkv")
     if (values := weights.get(f"value_embeds.{layer}.weight")) is not None:
         gate = 3 * linear(x[..., :12], weights[prefix + "ve_gate.weight"]).sigmoid()
-        v = v + gate[..., None] * embedding(tokens, values).unflatten(-1, by_head)
+        v = v + gate[..., None] * embedding(tokens, values).to(x.dtype).unflatten(-1, by_head)
     q, k = (1.2 * norm(rotate(part, table)) for part in (q, k))
     q, k, v = (part.transpose(1, 2) for part in (q, k, v))
     mixed = scaled_dot_product_attention(q, k, v, is_causal=True)
@@ -40,8 +42,9 @@ def attention(weights: Weights, layer: int, x: Tensor, tokens: Tensor, table: Te
 
 
 def loss(weights: Weights, tokens: Tensor, targets: Tensor, table: Tensor) -> Tensor:
-    a = norm(embedding(tokens, weights["transformer.wte.weight"]))
-    gate = weights["smear_lambda"] * linear(a[:, 1:, :24], weights["smear_gate.weight"]).sigmoid()
+    a = norm(embedding(tokens, weights["transformer.wte.weight"]).to(table.dtype))
+    smear, backout = (weights[f"{name}_lambda"].to(a.dtype) for name in ["smear", "backout"])
+    gate = smear * linear(a[:, 1:, :24], weights["smear_gate.weight"]).sigmoid()
     x = smeared = torch.cat([a[:, :1], a[:, 1:] + gate * a[:, :-1]], dim=1)
     outputs = []
     for layer in range(len(weights["resid_lambdas"])):
@@ -50,6 +53,6 @@ def loss(weights: Weights, tokens: Tensor, targets: Tensor, table: Tensor) -> Te
         hidden = linear(norm(x), weights[f"transformer.h.{layer}.mlp.c_fc.weight"])
         x = x + linear(hidden.relu().square(), weights[f"transformer.h.{layer}.mlp.c_proj.weight"])
         outputs.append(x)
-    z = norm(x - weights["backout_lambda"] * outputs[len(outputs) // 2])
-    logits = 15 * (linear(z, weights["lm_head.weight"]) / 15).tanh()
+    z = norm(x - backout * outputs[len(outputs) // 2])
+    logits = 15 * (linear(z, weights["lm_head.weight"]).float() / 15).tanh()
     return cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=-1)
