@@ -1,18 +1,19 @@
 //! A device's primary context: its handles, and the work that waits on its streams.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::Instant;
-use std::{mem, process};
+use std::{process, ptr};
 
 use sgtula_kernels::HostKernel;
 
+use crate::api::cublas::Cublas;
 use crate::machine::Launch;
 use crate::memory::Memory;
-use crate::{Failure, Outcome, require};
+use crate::{Failure, Outcome, pinned, require, variant_is};
 
 /// A real queue is bounded too, and blocks when it is full.
 const QUEUE_LEN: usize = 1024;
@@ -29,19 +30,39 @@ pub const DEFAULT_STREAM: Handle = 0;
 pub enum Work {
     Launch(Launch),
     Write { to: u64, bytes: Vec<u8> },
+    WritePinned { to: u64, host_address: usize, bytes: usize },
     Read { from: u64, host_address: usize, bytes: usize },
     Copy { from: u64, to: u64, bytes: usize },
     Fill { to: u64, value: u8, bytes: usize },
-    Record(Arc<OnceLock<Instant>>),
+    Record(Arc<Point>),
+    Wait(Arc<Point>),
     Library(Box<LibraryWork>),
 }
 
-/// What cuBLAS or cuDNN would launch. It returns the text of a fault.
+/// What cuBLAS, cuDNN or NCCL would launch. It returns the text of a fault.
 pub type LibraryWork = dyn Fn(&mut Memory) -> Result<(), String> + Send + Sync;
+
+/// Where an event was recorded.
+pub struct Point {
+    pub stream: Handle,
+    pub passed: OnceLock<Instant>,
+}
+
+impl Point {
+    pub fn has_passed(&self) -> bool {
+        self.passed.get().is_some()
+    }
+}
+
+pub struct Event {
+    pub is_timed: bool,
+    /// `None` until it is recorded.
+    pub point: Option<Arc<Point>>,
+}
 
 #[derive(Default)]
 pub struct Stream {
-    pub queue: Vec<Arc<Work>>,
+    pub queue: VecDeque<Arc<Work>>,
     pub capture: Option<Capture>,
 }
 
@@ -55,10 +76,10 @@ pub enum Object {
     Stream(Stream),
     Module(BTreeMap<String, Handle>),
     Function(&'static HostKernel),
-    /// `None` until it is recorded.
-    Event(Option<Arc<OnceLock<Instant>>>),
+    Event(Event),
     Graph(Vec<Arc<Work>>),
     ExecutableGraph(Vec<Arc<Work>>),
+    Cublas(Cublas),
 }
 
 pub struct Device {
@@ -83,7 +104,7 @@ pub(crate) use object;
 impl Device {
     pub const fn new(ordinal: usize) -> Self {
         let memory = Memory::new(ordinal);
-        let default_stream = Stream { queue: Vec::new(), capture: None };
+        let default_stream = Stream { queue: VecDeque::new(), capture: None };
         Self { memory, references: 0, objects: BTreeMap::new(), default_stream, faulted: false }
     }
 
@@ -127,7 +148,7 @@ impl Device {
             Some(capture) => {
                 capture.work.as_mut().ok_or(Failure::CaptureInvalidated)?.push(work.into())
             }
-            None => stream.queue.push(work.into()),
+            None => stream.queue.push_back(work.into()),
         }
         if stream.queue.len() < QUEUE_LEN { Ok(()) } else { self.drain(handle) }
     }
@@ -153,13 +174,42 @@ impl Device {
     }
 
     pub fn drain(&mut self, handle: Handle) -> Outcome {
-        for work in mem::take(&mut self.stream(handle)?.queue) {
-            if let Err(fault) = self.run(&work) {
-                self.faulted = true;
-                return Err(Failure::LaunchFailed.because(fault));
-            }
+        self.drain_until(handle, None)
+    }
+
+    /// Runs a stream as far as `end`, and no more of the others than it waits for.
+    ///
+    /// Those go first, so that they overtake whatever they should have waited for in turn. In the
+    /// variant `reversed` they go as late as they can.
+    pub fn drain_until(&mut self, handle: Handle, end: Option<&Point>) -> Outcome {
+        let is_end = |work: &Work| matches!((work, end), (Work::Record(at), Some(end)) if ptr::eq(&**at, end));
+        if !variant_is("reversed") {
+            let due = self.stream(handle)?.queue.iter().take_while(|work| !is_end(work));
+            let waits: Vec<_> =
+                due.filter(|work| matches!(***work, Work::Wait(_))).cloned().collect();
+            waits.iter().try_for_each(|wait| self.perform(wait))?;
+        }
+        self.run_in_order(handle, end)
+    }
+
+    fn run_in_order(&mut self, handle: Handle, end: Option<&Point>) -> Outcome {
+        while !end.is_some_and(Point::has_passed) {
+            let Some(work) = self.stream(handle)?.queue.pop_front() else {
+                return require(end.is_none(), Failure::IllegalState);
+            };
+            self.perform(&work)?;
         }
         Ok(())
+    }
+
+    fn perform(&mut self, work: &Work) -> Outcome {
+        if let Work::Wait(point) = work {
+            return self.run_in_order(point.stream, Some(point));
+        }
+        self.run(work).map_err(|fault| {
+            self.faulted = true;
+            Failure::LaunchFailed.because(fault)
+        })
     }
 
     pub fn check_range(&mut self, address: u64, bytes: usize) -> Outcome {
@@ -174,6 +224,13 @@ impl Device {
             Work::Write { to, ref bytes } => {
                 memory.get(to, bytes.len()).ok_or(FREED)?.copy_from_slice(bytes)
             }
+            Work::WritePinned { to, host_address, bytes } => {
+                let target = memory.get(to, bytes).filter(|_| pinned::holds(host_address, bytes));
+                // SAFETY: the source is still allocated.
+                unsafe {
+                    target.ok_or(FREED)?.as_mut_ptr().copy_from(host_address as *const u8, bytes)
+                };
+            }
             Work::Read { from, host_address, bytes } => {
                 let source = memory.get(from, bytes).ok_or(FREED)?;
                 // SAFETY: the caller must keep the destination valid until it has waited for the copy.
@@ -184,7 +241,8 @@ impl Device {
                 memory.get(to, bytes).ok_or(FREED)?.copy_from_slice(&values);
             }
             Work::Fill { to, value, bytes } => memory.get(to, bytes).ok_or(FREED)?.fill(value),
-            Work::Record(ref time) => _ = time.set(Instant::now()),
+            Work::Record(ref point) => _ = point.passed.set(Instant::now()),
+            Work::Wait(_) => {}
             Work::Library(ref work) => work(memory)?,
         }
         Ok(())

@@ -1,19 +1,23 @@
-//! A stand-in for NVIDIA's driver, so that the CUDA backend can be tested without a GPU.
+//! A stand-in for NVIDIA's driver and libraries, so that the CUDA backend can be tested without a GPU.
 //!
 //! It runs the kernels' Rust source, not their PTX, and is stricter than the real driver wherever
 //! that shows a fault: work runs only once something waits for it, new memory is NaN, every access
 //! is checked, and anything left over when a context ends is an error.
 //!
-//! `SGTULA_STAND_IN` picks a variant: `reversed` runs blocks, warps and lanes backwards, and
-//! `no-device`, `old-device`, `old-driver` and `stub` are machines that the backend must refuse.
+//! `SGTULA_STAND_IN` picks a variant: `reversed` runs blocks, warps and lanes backwards, and streams
+//! in the other order; `no-device`, `old-device`, `old-driver` and `stub` are machines that the
+//! backend must refuse.
 
 mod api;
 mod device;
 mod machine;
 mod memory;
+mod pinned;
+mod product;
 mod signatures;
 
 use std::env;
+use std::fmt::Display;
 
 /// The `CUresult` codes that are used here.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,11 +39,15 @@ enum Failure {
 }
 
 impl Failure {
-    /// Says on stderr what a real driver would leave to be guessed.
-    fn because(self, reason: impl std::fmt::Display) -> Self {
-        eprintln!("stand-in: {reason}");
-        self
+    fn because(self, reason: impl Display) -> Self {
+        report(self, reason)
     }
+}
+
+/// Says on stderr what a real driver or library would leave to be guessed.
+fn report<F>(failure: F, reason: impl Display) -> F {
+    eprintln!("stand-in: {reason}");
+    failure
 }
 
 type Outcome<T = ()> = Result<T, Failure>;

@@ -48,9 +48,7 @@ impl<E: Element> Buffer<E> {
     pub(super) fn uninitialised(cuda: &Cuda, len: usize) -> Result<Self, Error> {
         let (mut address, _current) = (0, cuda.enter()?);
         let out_of_memory = || {
-            let (mut free, mut total) = (0, 0);
-            // SAFETY: both are writable.
-            _ = unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) };
+            let free = cuda.free_memory().unwrap_or(0);
             Error::OutOfMemory { wanted: len as u128 * size_of::<E>() as u128, free }
         };
         let bytes = len.checked_mul(size_of::<E>()).filter(|&bytes| bytes <= isize::MAX as usize);
@@ -161,6 +159,13 @@ impl Slice<'_> {
 }
 
 impl Cuda {
+    /// The bytes of this GPU's memory that no process is using.
+    pub fn free_memory(&self) -> Result<usize, Error> {
+        let (mut free, mut total, _current) = (0, 0, self.enter()?);
+        // SAFETY: both are writable.
+        unsafe { call!(cuMemGetInfo_v2(&mut free, &mut total)) }.map(|()| free)
+    }
+
     /// Borrows the caller's device memory. It needs only the alignment of one element. A pointer
     /// that is null, misaligned, or not in this device's memory is refused, unless `len` is zero.
     ///

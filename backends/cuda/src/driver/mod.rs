@@ -14,6 +14,8 @@ mod functions;
 mod graph;
 mod kernels;
 mod memory;
+#[cfg(feature = "gpt")]
+mod pinned;
 mod stream;
 
 use std::ffi::CStr;
@@ -28,6 +30,8 @@ pub(crate) use event::Marker;
 pub use graph::Graph;
 pub(crate) use kernels::{Kernel, Layout, StepKernels};
 pub use memory::{Buffer, Element, Slice};
+#[cfg(feature = "gpt")]
+pub(crate) use pinned::Uploads;
 pub use stream::Stream;
 
 use crate::Error;

@@ -139,7 +139,7 @@ impl Stream {
     }
 
     /// Checks `slice` against the other side of a copy, and passes on its address and size.
-    fn transfer(
+    pub(super) fn transfer(
         &self,
         slice: Slice<'_>,
         format: crate::Format,

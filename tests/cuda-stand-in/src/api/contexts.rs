@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::Ordering;
 
-use super::{CONTEXTS, DEVICES, STARTED, answer, device};
+use super::{CONTEXTS, DEVICES, REFUSED, STARTED, answer, device};
 use crate::memory::CAPACITY;
 use crate::{Failure, require, variant_is};
 
@@ -25,7 +25,7 @@ export! {
     }
 
     fn cuGetErrorString(_code: u32, text: Option<&mut *const c_char>) {
-        answer(text, c"refused by the stand-in".as_ptr())
+        answer(text, REFUSED.as_ptr())
     }
 
     fn cuDeviceGetCount(count: Option<&mut u32>) {

@@ -1,33 +1,30 @@
 //! Allocations and copies.
 
 use std::slice;
-use std::sync::{Mutex, MutexGuard};
 
+use super::costs::Cost;
 use super::{answer, current, device};
-use crate::Failure;
 use crate::device::{Handle, Work};
 use crate::memory::{CAPACITY, owner};
+use crate::{Failure, pinned, require};
 
 const MEMORY_TYPE: u32 = 2;
 const DEVICE_ORDINAL: u32 = 9;
 const HOST_MEMORY: u32 = 1;
 const DEVICE_MEMORY: u32 = 2;
 
-fn pinned() -> MutexGuard<'static, Vec<Vec<u8>>> {
-    static PINNED: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
-    PINNED.lock().expect("no panic in a call")
-}
-
 export! {
     fn cuMemAlloc_v2(address: Option<&mut u64>, bytes: usize) {
         let mut device = current()?;
         device.forbid_in_capture(None)?;
+        Cost::Allocation.count();
         answer(address, device.memory.allocate(bytes)?)
     }
 
     fn cuMemFree_v2(address: u64) {
         let mut device = current()?;
         device.forbid_in_capture(None)?;
+        Cost::Wait.count();
         device.drain_all()?;
         device.memory.free(address)
     }
@@ -36,26 +33,25 @@ export! {
         answer(free, CAPACITY - current()?.memory.used).and(answer(total, CAPACITY))
     }
 
-    fn cuMemAllocHost_v2(address: Option<&mut u64>, bytes: usize) {
-        drop(current()?);
-        let memory = vec![0xFF; bytes];
-        answer(address, memory.as_ptr() as u64).map(|()| pinned().push(memory))
+    fn cuMemAllocHost_v2(address: Option<&mut usize>, bytes: usize) {
+        current()?.forbid_in_capture(None)?;
+        Cost::Allocation.count();
+        answer(address, pinned::allocate(bytes))
     }
 
-    fn cuMemFreeHost(address: u64) {
-        let mut pinned = pinned();
-        let index = pinned.iter().position(|memory| memory.as_ptr() as u64 == address);
-        index.map(|index| drop(pinned.remove(index))).ok_or(Failure::InvalidValue)
+    fn cuMemFreeHost(address: usize) {
+        current()?.forbid_in_capture(None)?;
+        Cost::Wait.count();
+        pinned::free(address)
     }
 
     fn cuPointerGetAttributes(count: u32, names: *const u32, values: *const *mut u32, address: u64) {
         drop(current()?);
         let holds = |&ordinal: &usize| device(ordinal).is_ok_and(|mut device| device.check_range(address, 1).is_ok());
-        let is_pinned = pinned().iter().any(|memory| memory.as_ptr_range().contains(&(address as *const u8)));
         // An unknown pointer is no error here.
         let (kind, ordinal) = match owner(address).filter(holds) {
             Some(ordinal) => (DEVICE_MEMORY, ordinal as u32),
-            None if is_pinned => (HOST_MEMORY, 0),
+            None if pinned::holds(address as usize, 1) => (HOST_MEMORY, 0),
             None => (0, u32::MAX - 1),
         };
         (0..count as usize).try_for_each(|index| {
@@ -71,6 +67,13 @@ export! {
     fn cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, bytes: usize, stream: Handle) {
         let mut device = current()?;
         device.check_range(to, bytes)?;
+        let host_address = from as usize;
+        if pinned::holds(host_address, 1) {
+            require(pinned::holds(host_address, bytes), Failure::InvalidValue)?;
+            return device.queue(stream, Work::WritePinned { to, host_address, bytes });
+        }
+        // Pageable memory is staged before the call returns, perhaps after waiting for the stream.
+        Cost::Wait.count();
         // SAFETY: the caller says that there are so many.
         let bytes = unsafe { slice::from_raw_parts(from, bytes) }.to_vec();
         device.queue(stream, Work::Write { to, bytes })
@@ -79,6 +82,9 @@ export! {
     fn cuMemcpyDtoHAsync_v2(host_address: usize, from: u64, bytes: usize, stream: Handle) {
         let mut device = current()?;
         device.check_range(from, bytes)?;
+        if !pinned::holds(host_address, bytes) {
+            Cost::Wait.count();
+        }
         device.queue(stream, Work::Read { from, host_address, bytes })
     }
 

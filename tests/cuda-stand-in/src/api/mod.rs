@@ -3,6 +3,7 @@
 #![allow(non_snake_case, clippy::too_many_arguments)]
 
 use std::cell::RefCell;
+use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
@@ -10,21 +11,27 @@ use crate::device::Device;
 use crate::{Failure, Outcome, require};
 
 /// Exports functions whose bodies return an [`Outcome`]. An `Option<&mut _>` stands for a pointer that
-/// the driver writes to.
+/// the driver writes to. A library with codes of its own starts with `failing with Status;`.
 macro_rules! export {
-    ($(fn $name:ident($($argument:ident: $type:ty),* $(,)?) $body:block)*) => {$(
+    (failing with $failure:ty; $(fn $name:ident($($argument:ident: $type:ty),* $(,)?) $body:block)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
-            fn body($($argument: $type),*) -> $crate::Outcome $body
+            fn body($($argument: $type),*) -> Result<(), $failure> $body
             body($($argument),*).err().map_or(0, |failure| failure as u32)
         }
     )*};
+    ($($functions:tt)*) => { export!(failing with $crate::Failure; $($functions)*); };
 }
 
 mod contexts;
+mod costs;
+pub mod cublas;
+mod events;
 mod kernels;
 mod memory;
 mod streams;
+
+const REFUSED: &CStr = c"refused by the stand-in";
 
 static STARTED: AtomicBool = AtomicBool::new(false);
 /// Two, so that tests can mix them up.

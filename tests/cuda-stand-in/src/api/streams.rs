@@ -1,10 +1,10 @@
-//! Streams, events and graphs.
+//! Streams and graphs.
 
-use std::sync::Arc;
 use std::thread;
 
+use super::costs::Cost;
 use super::{answer, current};
-use crate::device::{CAPTURE_MODE, Capture, DEFAULT_STREAM, Handle, Object, Stream, Work, object};
+use crate::device::{CAPTURE_MODE, Capture, DEFAULT_STREAM, Handle, Object, Stream, object};
 use crate::{Failure, require};
 
 const NON_BLOCKING: u32 = 1;
@@ -25,6 +25,7 @@ export! {
     fn cuStreamSynchronize(stream: Handle) {
         let mut device = current()?;
         device.forbid_in_capture(Some(stream))?;
+        Cost::Wait.count();
         device.drain(stream)
     }
 
@@ -34,33 +35,6 @@ export! {
 
     fn cuThreadExchangeStreamCaptureMode(mode: Option<&mut u32>) {
         mode.map(|mode| *mode = CAPTURE_MODE.replace(*mode)).ok_or(Failure::InvalidValue)
-    }
-
-    fn cuEventCreate(event: Option<&mut Handle>, flags: u32) {
-        require(flags == 0, Failure::InvalidValue)?;
-        answer(event, current()?.create(Object::Event(None)))
-    }
-
-    fn cuEventRecord(event: Handle, stream: Handle) {
-        let mut device = current()?;
-        object!(device, event, Event(time));
-        let time = time.insert(Arc::default()).clone();
-        device.queue(stream, Work::Record(time))
-    }
-
-    fn cuEventElapsedTime(milliseconds: Option<&mut f32>, start: Handle, end: Handle) {
-        let mut device = current()?;
-        let mut time = |event| {
-            object!(device, event, Event(Some(time)));
-            time.get().copied().ok_or(Failure::NotReady)
-        };
-        answer(milliseconds, (time(end)? - time(start)?).as_secs_f32() * 1e3)
-    }
-
-    fn cuEventDestroy_v2(event: Handle) {
-        let mut device = current()?;
-        object!(device, event, Event(_));
-        device.destroy(event)
     }
 
     fn cuStreamBeginCapture_v2(handle: Handle, mode: u32) {

@@ -8,12 +8,14 @@ use std::{ptr, thread};
 use cust::sys::{self, CUcontext, CUresult};
 use sgtula_cuda::{Error, Format, Langevin, StepKey, Stream, Tensor, TheoPouLa};
 
+use super::stand_in::{Costs, costs_of};
 use super::{LEN, Model, Outcome, assert_refused, pattern, tests};
 
 tests![
     steps_run_on_the_callers_memory_and_stream,
     any_thread_may_step_and_keeps_its_context,
     dropping_a_buffer_waits_for_its_work,
+    a_step_neither_allocates_nor_waits,
     pinned_host_memory_is_refused,
     a_list_follows_buffers_that_move,
     the_norm_does_not_depend_on_addresses,
@@ -126,6 +128,19 @@ fn dropping_a_buffer_waits_for_its_work(stream: &Stream) -> Outcome {
     drop(buffer);
     // SAFETY: the stream is alive.
     in_primary_context(|| ok(unsafe { sys::cuStreamQuery(stream.as_ptr().cast()) }));
+    Ok(())
+}
+
+fn a_step_neither_allocates_nor_waits(stream: &Stream) -> Outcome {
+    let (model, setting_up) = costs_of(|| Model::new(stream));
+    let model = model?;
+    let mut list = model.list(stream)?;
+    let (stepped, stepping) =
+        costs_of(|| stream.theopoula(&TheoPouLa::default(), StepKey::at(0), &mut list));
+    stepped?;
+    assert!(setting_up.is_none_or(|costs| costs.allocations == 3 && costs.waits > 0));
+    assert_eq!(stepping.unwrap_or_default(), Costs::default());
+    assert_eq!(model.state(stream)?, after_one_step(stream)?);
     Ok(())
 }
 

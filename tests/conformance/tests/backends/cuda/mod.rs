@@ -5,6 +5,7 @@ mod controls;
 mod embedding;
 mod like_the_cpu;
 mod refusals;
+mod stand_in;
 
 use std::sync::Arc;
 
