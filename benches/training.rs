@@ -5,7 +5,7 @@ use sgtula_cpu::{Cpu, CpuOps};
 use sgtula_data::Corpus;
 use sgtula_gpt::Shape;
 use sgtula_tokenizer::Tokenizer;
-use sgtula_trainer::{MatrixOptimiser, Settings, Trainer};
+use sgtula_trainer::{MatrixOptimiser, Settings, Team, Trainer};
 
 fn main() {
     let mut criterion = Criterion::default().sample_size(20).configure_from_args();
@@ -33,7 +33,8 @@ fn main() {
             };
             let settings = Settings { fold, ..Settings::new(shape, optimiser, batch_tokens, 500) };
             let ops = CpuOps::new(Cpu::with_threads(Cpu::cores()).expect("threads"));
-            let mut trainer = Trainer::new(ops, settings, corpus.clone()).expect("valid settings");
+            let mut trainer =
+                Trainer::new(ops, Team::alone(), settings, corpus.clone()).expect("valid settings");
             group.bench_function(BenchmarkId::new(name, batch_tokens), |bencher| {
                 bencher.iter(|| trainer.step().expect("a finite loss"));
             });

@@ -138,6 +138,16 @@ impl<O: Ops> PendingBackward<'_, O> {
         self.batch.read_losses(ops)
     }
 
+    /// Copies those losses into `target` from index `start` on, without waiting for a device.
+    pub fn copy_losses(
+        &self,
+        ops: &mut O,
+        target: &mut O::Floats,
+        start: usize,
+    ) -> Result<(), Error> {
+        ops.copy_floats(self.pass.rows(), &self.batch.losses, target, start)
+    }
+
     /// Adds to every gradient buffer. `ready` gets each parameter's place and buffer once nothing
     /// more will be added, last layer first, so that an all-reduce can overlap with the rest.
     pub fn backward(

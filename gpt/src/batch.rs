@@ -17,7 +17,7 @@ pub struct Batch<O: Ops> {
     length: usize,
     pub(crate) trace: Trace<O>,
     targets: O::Tokens,
-    losses: O::Floats,
+    pub(crate) losses: O::Floats,
 }
 
 impl<O: Ops> Batch<O> {

@@ -20,5 +20,5 @@ pub use error::Error;
 pub use model::Model;
 pub use ops::Ops;
 pub use parameters::{Group, Parameter};
-pub use ranks::Ranks;
+pub use ranks::{Alone, Ranks};
 pub use shape::Shape;

@@ -18,4 +18,34 @@ pub trait Ranks<O: Ops> {
 
     /// Every rank's `bytes`, which must be equally many, one rank's after another. The host waits.
     fn gather(&mut self, bytes: &[u8]) -> Result<Vec<u8>, Error>;
+
+    /// The last call of a job that ends in good order. It may wait for the others, which dropping
+    /// must not: after an error they may never come.
+    fn leave(&mut self) {}
+}
+
+/// The only rank of a job that needs no engine.
+#[derive(Clone, Copy, Debug)]
+pub struct Alone;
+
+impl<O: Ops> Ranks<O> for Alone {
+    fn rank(&self) -> usize {
+        0
+    }
+
+    fn count(&self) -> usize {
+        1
+    }
+
+    fn start_mean(&mut self, _: &mut O, _: &mut O::Floats, _: usize) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn finish_means(&mut self, _: &mut O) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn gather(&mut self, bytes: &[u8]) -> Result<Vec<u8>, Error> {
+        Ok(bytes.into())
+    }
 }

@@ -12,7 +12,7 @@ use sgtula_cpu::CpuOps;
 use sgtula_data::{Corpus, Sources};
 use sgtula_eval::{Bundle, Scores};
 use sgtula_gpt::{Batch, Ops};
-use sgtula_trainer::{Losses, Saved, Trained, validate};
+use sgtula_trainer::{Losses, Saved, Team, Trained, validate};
 
 use super::directory::{CHECKPOINT, open_model};
 use super::job::open_corpus;
@@ -140,7 +140,9 @@ impl Arguments {
             progress.show(losses.tokens, format!("{:.3} bits per byte", losses.bits_per_byte()));
             ControlFlow::Continue(())
         };
-        Ok(validate(ops, model, batch, corpus, most, watch)?.context("it was stopped")?.into())
+        Ok(validate((ops, &mut Team::alone()), model, batch, corpus, most, watch)?
+            .context("it was stopped")?
+            .into())
     }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use sgtula_cpu::CpuOps;
 use sgtula_gpt::Ops;
-use sgtula_trainer::{Error, Saved, Trainer};
+use sgtula_trainer::{Error, Saved, Team, Trainer};
 
 use super::directory::{CHECKPOINT, Directory, MODEL, REPORT};
 use super::job::{Inputs, Job};
@@ -42,8 +42,10 @@ fn run_on<O: Ops>(
     let saved_at = job.checkpoint.as_ref().map(Saved::step);
     let saved_notes = job.checkpoint.as_ref().map(Saved::notes::<Value>).transpose()?;
     let trainer = match job.checkpoint.take() {
-        Some(mut checkpoint) => Trainer::resume(ops, settings, corpus, &mut checkpoint)?,
-        None => Trainer::new(ops, settings, corpus)?,
+        Some(mut checkpoint) => {
+            Trainer::resume(ops, Team::alone(), settings, corpus, &mut checkpoint)?
+        }
+        None => Trainer::new(ops, Team::alone(), settings, corpus)?,
     };
     interrupt::catch()?;
     let directory = Directory::enter(job.options.out.as_deref(), job.existing)?;

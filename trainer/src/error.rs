@@ -18,6 +18,8 @@ pub enum Error {
     Write { path: PathBuf, cause: io::Error },
     #[error("cannot use {path:?}: {reason}")]
     Refused { path: PathBuf, reason: String },
+    #[error("ranks 0 and {rank} differ in their {name}; give all the same command and files")]
+    RanksDiffer { rank: usize, name: String },
     #[error("the data has no text to predict, only special tokens")]
     NothingToPredict,
     #[error("the model's output is not finite")]

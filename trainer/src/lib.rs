@@ -3,6 +3,7 @@
 
 mod defaults;
 mod error;
+mod feed;
 mod generate;
 mod health;
 mod losses;
@@ -10,6 +11,7 @@ mod optimiser;
 mod protocol;
 mod saved;
 mod settings;
+mod team;
 mod trainer;
 
 pub use error::Error;
@@ -19,4 +21,5 @@ pub use losses::{Losses, Validation, validate};
 pub use protocol::{Horizon, PRESETS, Preset};
 pub use saved::{Saved, Trained};
 pub use settings::{Decay, MatrixOptimiser, Settings};
+pub use team::Team;
 pub use trainer::{StepReport, Trainer};

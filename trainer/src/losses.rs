@@ -7,7 +7,7 @@ use sgtula_data::{Corpus, Rows};
 use sgtula_gpt::{Batch, IGNORED, Model, Ops};
 use sgtula_tokenizer::Tokenizer;
 
-use crate::Error;
+use crate::{Error, Team};
 
 const _: () = assert!(IGNORED == sgtula_data::IGNORED);
 
@@ -31,11 +31,9 @@ impl Losses {
     pub(crate) fn add(&mut self, tokenizer: &Tokenizer, targets: &[i32], losses: &[f32]) {
         for (&target, &loss) in targets.iter().zip(losses).filter(|pair| *pair.0 != IGNORED) {
             let bytes = tokenizer.token_bytes(target).len() as u64;
-            self.tokens += 1;
-            self.bytes += bytes;
-            self.nats += f64::from(loss);
-            self.text_nats += if bytes > 0 { f64::from(loss) } else { 0.0 };
-            self.extremes = [self.extremes[0].min(loss), self.extremes[1].max(loss)];
+            let nats = f64::from(loss);
+            let text_nats = if bytes > 0 { nats } else { 0.0 };
+            self.merge(Self { tokens: 1, bytes, nats, text_nats, extremes: [loss; 2] });
         }
     }
 
@@ -51,6 +49,39 @@ impl Losses {
         model.evaluate(ops, batch)?;
         self.add(tokenizer, &rows.targets, &batch.read_losses(ops)?);
         Ok(())
+    }
+
+    /// The totals of all ranks, with the same bits on each, and the largest of their `counts`.
+    pub(crate) fn across<O: Ops>(
+        self,
+        team: &mut Team<O>,
+        count: u64,
+    ) -> Result<(Self, u64), Error> {
+        let [least, most] = self.extremes.map(f64::from);
+        let [nats, text_nats, least, most] =
+            [self.nats, self.text_nats, least, most].map(f64::to_bits);
+        let all = team.gather(&[self.tokens, self.bytes, count, nats, text_nats, least, most])?;
+        let (mut total, mut largest) = (Self::NONE, 0);
+        for &[tokens, bytes, count, ref floats @ ..] in all.as_chunks::<7>().0 {
+            let [nats, text_nats, least, most] = floats.map(f64::from_bits);
+            total.merge(Self {
+                tokens,
+                bytes,
+                nats,
+                text_nats,
+                extremes: [least as f32, most as f32],
+            });
+            largest = largest.max(count);
+        }
+        Ok((total, largest))
+    }
+
+    fn merge(&mut self, Self { tokens, bytes, nats, text_nats, extremes: [least, most] }: Self) {
+        self.tokens += tokens;
+        self.bytes += bytes;
+        self.nats += nats;
+        self.text_nats += text_nats;
+        self.extremes = [self.extremes[0].min(least), self.extremes[1].max(most)];
     }
 
     /// The mean loss in nats.
@@ -74,26 +105,33 @@ pub struct Validation {
 }
 
 /// The loss on the corpus's held-out part, or on a spread `most_tokens` of it, a `batch` at a
-/// time. `watch` sees the totals after each, and can stop it, which gives `None`.
+/// time on each rank. `watch` sees this rank's totals after each, and can stop it, which gives
+/// `None` on all.
 pub fn validate<O: Ops>(
-    ops: &mut O,
+    (ops, team): (&mut O, &mut Team<O>),
     model: &Model<O>,
     (batch, batch_tokens): (&mut Batch<O>, usize),
     corpus: &Corpus,
     most_tokens: u64,
     mut watch: impl FnMut(&Losses) -> ControlFlow<()>,
 ) -> Result<Option<Validation>, Error> {
-    let context = model.shape().context;
+    let (context, [rank, ranks]) = (model.shape().context, team.rank_and_count());
     let mut source = corpus.validation(context, most_tokens)?;
-    let (mut rows, mut losses) = (Rows::default(), Losses::NONE);
-    while source.fill(batch_tokens / context, &mut rows)? > 0 {
+    let (mut rows, mut losses, mut is_stopped) = (Rows::default(), Losses::NONE, false);
+    while !is_stopped
+        && losses.nats.is_finite()
+        && source.fill(ranks * (batch_tokens / context), &mut rows)? > rank
+    {
+        rows.keep_dealt(context, rank, ranks);
         losses.evaluate(ops, model, batch, corpus.tokenizer(), &rows)?;
-        if !losses.nats.is_finite() {
-            return Err(Error::NotFinite);
-        }
-        if watch(&losses).is_break() {
-            return Ok(None);
-        }
+        is_stopped = watch(&losses).is_break();
+    }
+    let (losses, stopped) = losses.across(team, is_stopped.into())?;
+    if !losses.nats.is_finite() {
+        return Err(Error::NotFinite);
+    }
+    if stopped > 0 {
+        return Ok(None);
     }
     match losses.bytes {
         0 => Err(Error::NothingToPredict),

@@ -1,6 +1,7 @@
 //! What defines a run.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use sgtula_core::{Error, StepSizeSchedule};
 use sgtula_gpt::{Group, Parameter, Shape};
 
@@ -117,6 +118,27 @@ impl Settings {
     /// The most tokens that one pass takes.
     pub fn pass_tokens(&self) -> usize {
         self.micro_batch_tokens.min(self.batch_tokens)
+    }
+
+    /// The most sequences of a step that fall to one of `ranks`, each of which needs some.
+    pub fn sequences_per_rank(&self, ranks: usize) -> Result<usize, Error> {
+        let sequences = self.batch_tokens / self.shape.context;
+        let is_enough = (1..=sequences).contains(&ranks);
+        Error::check_setting(is_enough, "batch_tokens", "at least one context for each rank")?;
+        Ok(sequences.div_ceil(ranks))
+    }
+
+    /// Under the names that users know them by. The shape's stored names are nanochat's.
+    pub(crate) fn named_values(&self) -> Vec<(String, Value)> {
+        let Shape { depth, width, kv_heads, context, vocabulary, ref window_pattern, .. } =
+            self.shape;
+        let head_dim = self.shape.head_dim();
+        let shape = json!({
+            "depth": depth, "width": width, "head_dim": head_dim, "kv_heads": kv_heads,
+            "context": context, "vocabulary": vocabulary, "window_pattern": window_pattern,
+        });
+        let objects = [shape, json!(self)].map(|object| object.as_object().cloned());
+        objects.into_iter().flatten().flatten().filter(|entry| entry.0 != "shape").collect()
     }
 
     pub(crate) fn is_folded(&self, group: Group) -> bool {

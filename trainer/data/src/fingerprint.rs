@@ -47,6 +47,12 @@ impl Fingerprint {
         format!("{:016x}", digest.finish())
     }
 
+    /// A text that is the same for equal fingerprints, and for no others.
+    pub fn digest(&self) -> String {
+        let validation = self.validation.iter().map(|group| &group.digest[..]);
+        self.training_digest() + &validation.collect::<String>()
+    }
+
     /// What has changed from this corpus to `now`, if anything.
     pub fn difference(&self, now: &Self) -> Option<String> {
         (self.tokenizer != now.tokenizer)

@@ -18,6 +18,18 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// Deals the rows out to `hands` in turn, and keeps those of number `hand`.
+    pub fn keep_dealt(&mut self, context: usize, hand: usize, hands: usize) {
+        for tokens in [&mut self.inputs, &mut self.targets] {
+            let mut kept = 0;
+            for start in (hand * context..tokens.len()).step_by(hands * context) {
+                tokens.copy_within(start..start + context, kept);
+                kept += context;
+            }
+            tokens.truncate(kept);
+        }
+    }
+
     pub(crate) fn clear(&mut self) {
         self.inputs.clear();
         self.targets.clear();

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use sgtula_data::Corpus;
 use sgtula_gpt::{Model, Ops, Shape};
 use sgtula_tokenizer::Tokenizer;
@@ -106,7 +105,8 @@ impl Saved {
     pub fn check_settings(&self, given: &Settings, saved: &Settings) -> Result<(), Error> {
         let (micro_batch_tokens, fold) = (saved.micro_batch_tokens, saved.fold);
         let given = Settings { micro_batch_tokens, fold, ..given.clone() };
-        let ([given, saved], mut differences) = ([&given, saved].map(named_values), Vec::new());
+        let ([given, saved], mut differences) =
+            ([&given, saved].map(Settings::named_values), Vec::new());
         for ((name, given), (_, saved)) in given.into_iter().zip(saved) {
             if given != saved {
                 differences.push(format!("{name} {saved}, not {given}"));
@@ -229,19 +229,6 @@ fn optional<T: DeserializeOwned>(
 
 fn parse<T: DeserializeOwned>(metadata: &HashMap<String, String>, key: &str) -> Result<T, String> {
     optional(metadata, key)?.ok_or_else(|| format!("it has no {key}"))
-}
-
-/// Under the names that users know them by. The shape's stored names are nanochat's.
-fn named_values(settings: &Settings) -> Vec<(String, Value)> {
-    let Shape { depth, width, kv_heads, context, vocabulary, ref window_pattern, .. } =
-        settings.shape;
-    let head_dim = settings.shape.head_dim();
-    let shape = serde_json::json!({
-        "depth": depth, "width": width, "head_dim": head_dim, "kv_heads": kv_heads,
-        "context": context, "vocabulary": vocabulary, "window_pattern": window_pattern,
-    });
-    let objects = [shape, serde_json::json!(settings)].map(|object| object.as_object().cloned());
-    objects.into_iter().flatten().flatten().filter(|entry| entry.0 != "shape").collect()
 }
 
 fn refusal(path: &Path, reason: impl Display) -> Error {
