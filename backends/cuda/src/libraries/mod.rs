@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod cublas;
+pub(crate) mod cudnn;
 
 use std::error::Error as _;
 use std::ffi::{CStr, c_char};
