@@ -3,6 +3,7 @@
 
 mod backward;
 mod batch;
+mod constants;
 mod decoder;
 mod error;
 mod forward;

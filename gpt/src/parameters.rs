@@ -69,6 +69,11 @@ impl Parameter {
         self.dimensions.iter().product()
     }
 
+    /// The rows and the columns. A vector is one column.
+    pub fn sides(&self) -> [usize; 2] {
+        [self.dimensions[0], self.size() / self.dimensions[0]]
+    }
+
     /// The rows and the width, if this is a table that tokens look up.
     pub fn table_size(&self) -> Option<[usize; 2]> {
         matches!(self.group, Group::Embedding | Group::ValueTables)

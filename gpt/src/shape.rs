@@ -76,17 +76,18 @@ impl Shape {
         sequences.div_ceil(sequences.div_ceil(most))
     }
 
-    pub(crate) fn hidden_width(&self) -> usize {
+    /// The width inside a layer's MLP.
+    pub fn hidden_width(&self) -> usize {
         4 * self.width
     }
 
     /// The rows of the embedding tables and the head.
-    pub(crate) fn padded_vocabulary(&self) -> usize {
+    pub fn padded_vocabulary(&self) -> usize {
         self.vocabulary.next_multiple_of(64)
     }
 
     /// How many positions back `layer` may look.
-    pub(crate) fn window(&self, layer: usize) -> usize {
+    pub fn window(&self, layer: usize) -> usize {
         let pattern = self.window_pattern.as_bytes();
         let short = pattern[layer % pattern.len()] == b'S' && layer + 1 < self.depth;
         if short { self.context.div_ceil(4).next_multiple_of(128) } else { self.context }

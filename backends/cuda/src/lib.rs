@@ -33,9 +33,13 @@ mod driver;
 mod error;
 #[cfg(feature = "gpt")]
 mod libraries;
+#[cfg(feature = "gpt")]
+mod ops;
 #[cfg(feature = "cuda")]
 mod steps;
 
+#[cfg(feature = "gpt")]
+pub use ops::{Activations, AttentionPath, CudaOps, ModelWeights, Precision, Spent, Tokens};
 #[cfg(feature = "cuda")]
 pub use {
     abi::Format,

@@ -39,7 +39,7 @@ impl TrainingLoad<'_> {
             };
             values += ((1 + rule.state_buffers()) * parameter.size() + gradient) as u64;
             if let Rule::Muon(_) = rule {
-                room = room.max(muon::room(muon::sides(&parameter)));
+                room = room.max(muon::room(parameter.sides()));
             }
         }
         let half_sum = matmul::MOST_HALVED.min(4 * shape.width * shape.width);

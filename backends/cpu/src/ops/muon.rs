@@ -1,7 +1,6 @@
 //! Muon's step on one matrix, on one thread.
 
 use sgtula_core::{Accumulation, Lanes};
-use sgtula_gpt::Parameter;
 use sgtula_gpt::ops::Muon;
 
 use super::matmul::{Right, matrix, matrix_mut, multiply, multiply_symmetric};
@@ -10,11 +9,6 @@ use crate::instruction_set::{InstructionSet, vectorised};
 
 /// Smaller momenta are zeroed, before they decay into subnormals and slow the step.
 const LEAST_MOMENTUM: f32 = 1e-30;
-
-/// A parameter's rows and columns.
-pub fn sides(parameter: &Parameter) -> [usize; 2] {
-    [parameter.dimensions[0], parameter.size() / parameter.dimensions[0]]
-}
 
 /// The values of scratch space that a matrix needs.
 pub fn room([rows, columns]: [usize; 2]) -> usize {

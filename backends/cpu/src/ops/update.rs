@@ -57,7 +57,7 @@ impl CpuOps {
                 (Rule::Muon(settings), state) => {
                     for_muon.push((
                         settings,
-                        muon::sides(parameter),
+                        parameter.sides(),
                         [weights, gradient, &mut state[0]],
                     ));
                     0

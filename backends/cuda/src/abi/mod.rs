@@ -5,6 +5,7 @@
 
 mod request;
 mod table;
+pub mod training;
 
 use sgtula_core::Langevin;
 

@@ -1,13 +1,14 @@
 //! A point on a stream, for the host or another stream to wait for.
 
 use std::ptr;
+use std::time::Duration;
 
 use cust::sys::{CUevent, CUevent_flags};
 
 use super::{Cuda, Stream, call};
 use crate::Error;
 
-/// An event without a time. One that has never been recorded counts as passed.
+/// An event. One that has never been recorded counts as passed.
 #[derive(Debug)]
 pub(crate) struct Marker {
     cuda: Cuda,
@@ -19,10 +20,18 @@ unsafe impl Send for Marker {}
 
 impl Marker {
     pub fn new(cuda: &Cuda) -> Result<Self, Error> {
+        Self::with(cuda, CUevent_flags::CU_EVENT_DISABLE_TIMING)
+    }
+
+    /// One that notes the time, which is a little slower to wait for.
+    pub fn timed(cuda: &Cuda) -> Result<Self, Error> {
+        Self::with(cuda, CUevent_flags::CU_EVENT_DEFAULT)
+    }
+
+    fn with(cuda: &Cuda, flags: CUevent_flags) -> Result<Self, Error> {
         let (mut handle, _current) = (ptr::null_mut(), cuda.enter()?);
-        let flags = CUevent_flags::CU_EVENT_DISABLE_TIMING as u32;
         // SAFETY: `handle` is writable.
-        unsafe { call!(cuEventCreate(&mut handle, flags)) }?;
+        unsafe { call!(cuEventCreate(&mut handle, flags as u32)) }?;
         Ok(Self { cuda: cuda.clone(), handle })
     }
 
@@ -38,6 +47,14 @@ impl Marker {
         let _current = self.cuda.enter()?;
         // SAFETY: the event and the stream are alive.
         unsafe { call!(cuStreamWaitEvent(stream.handle, self.handle, 0)) }
+    }
+
+    /// Both must be timed, and have passed.
+    pub fn since(&self, earlier: &Self) -> Result<Duration, Error> {
+        let (mut milliseconds, _current) = (0.0, self.cuda.enter()?);
+        // SAFETY: the events are alive, and `milliseconds` is writable.
+        unsafe { call!(cuEventElapsedTime(&mut milliseconds, earlier.handle, self.handle)) }?;
+        Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
     }
 
     /// Has the host wait for it.

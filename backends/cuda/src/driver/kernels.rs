@@ -25,7 +25,7 @@ pub(crate) enum Layout {
 
 /// A loaded kernel whose argument is an `A`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Kernel<A>(pub(super) CUfunction, PhantomData<A>);
+pub(crate) struct Kernel<A>(pub(super) CUfunction, pub(super) PhantomData<A>);
 
 /// One job's kernel in each layout. It takes an `A` if it computes in `f32`, and else a `B`.
 #[derive(Debug)]
@@ -105,7 +105,7 @@ fn by_layout<A, B>(module: CUmodule, job: &str, for_bf16: &str) -> Result<ByLayo
     })
 }
 
-fn kernel<A>(module: CUmodule, job: &str, variant: &str) -> Result<Kernel<A>, Error> {
+pub(super) fn kernel<A>(module: CUmodule, job: &str, variant: &str) -> Result<Kernel<A>, Error> {
     let name = CString::new(format!("{job}_{variant}")).expect("a name without zeros");
     let mut function = ptr::null_mut();
     // SAFETY: the module is loaded, and the name ends in a zero.

@@ -135,6 +135,12 @@ impl Slice<'_> {
         Ok(Self { address: self.address + (first * self.format.size()) as u64, len, ..self })
     }
 
+    /// The same memory as another type, to which it must be aligned.
+    #[cfg(feature = "gpt")]
+    pub(crate) fn cast(self, format: Format) -> Self {
+        Self { len: self.bytes() / format.size(), format, ..self }
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.len * self.format.size()
     }

@@ -8,7 +8,7 @@
 
 mod context;
 mod devices;
-#[cfg(feature = "gpt")]
+#[cfg_attr(not(feature = "gpt"), allow(dead_code))]
 mod event;
 mod functions;
 mod graph;
@@ -17,6 +17,8 @@ mod memory;
 #[cfg(feature = "gpt")]
 mod pinned;
 mod stream;
+#[cfg(feature = "gpt")]
+mod training_kernels;
 
 use std::ffi::CStr;
 use std::ptr;
@@ -25,7 +27,6 @@ use cust::sys::CUresult;
 
 pub use context::Cuda;
 pub use devices::DeviceInfo;
-#[cfg(feature = "gpt")]
 pub(crate) use event::Marker;
 pub use graph::Graph;
 pub(crate) use kernels::{Kernel, Layout, StepKernels};
@@ -33,6 +34,8 @@ pub use memory::{Buffer, Element, Slice};
 #[cfg(feature = "gpt")]
 pub(crate) use pinned::Uploads;
 pub use stream::Stream;
+#[cfg(feature = "gpt")]
+pub(crate) use training_kernels::TrainingKernels;
 
 use crate::Error;
 

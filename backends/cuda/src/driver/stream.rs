@@ -4,9 +4,9 @@ use std::ffi::c_void;
 use std::ptr;
 use std::time::Duration;
 
-use cust::sys::{CUevent, CUstream, CUstream_flags, CUstreamCaptureStatus};
+use cust::sys::{CUstream, CUstream_flags, CUstreamCaptureStatus};
 
-use super::{Buffer, Cuda, Element, Kernel, Slice, call};
+use super::{Buffer, Cuda, Element, Kernel, Marker, Slice, call};
 use crate::Error;
 use crate::abi::{WARP_LEN, WARPS};
 
@@ -155,17 +155,12 @@ impl Stream {
 
     /// The time on the device from before to after what `work` queues on this stream. It waits.
     pub fn time(&self, work: impl FnOnce() -> Result<(), Error>) -> Result<Duration, Error> {
-        let _current = self.cuda.enter()?;
-        let (start, end, mut milliseconds) = (Event::new()?, Event::new()?, 0.0);
-        // SAFETY: the event and the stream are alive, here and below.
-        unsafe { call!(cuEventRecord(start.0, self.handle)) }?;
+        let (start, end) = (Marker::timed(&self.cuda)?, Marker::timed(&self.cuda)?);
+        start.record(self)?;
         work()?;
-        // SAFETY: as above.
-        unsafe { call!(cuEventRecord(end.0, self.handle)) }?;
+        end.record(self)?;
         self.synchronise()?;
-        // SAFETY: as above, and `milliseconds` is writable.
-        unsafe { call!(cuEventElapsedTime(&mut milliseconds, start.0, end.0)) }?;
-        Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
+        end.since(&start)
     }
 
     pub(crate) fn is_capturing(&self) -> Result<bool, Error> {
@@ -217,23 +212,5 @@ impl Drop for Stream {
             // SAFETY: we own the stream, and the driver lets its queued work finish.
             _ = unsafe { call!(cuStreamDestroy_v2(self.handle)) };
         }
-    }
-}
-
-/// Lives only while a context is current.
-struct Event(CUevent);
-
-impl Event {
-    fn new() -> Result<Self, Error> {
-        let mut handle = ptr::null_mut();
-        // SAFETY: `handle` is writable.
-        unsafe { call!(cuEventCreate(&mut handle, 0)) }.map(|()| Self(handle))
-    }
-}
-
-impl Drop for Event {
-    fn drop(&mut self) {
-        // SAFETY: we own the event.
-        _ = unsafe { call!(cuEventDestroy_v2(self.0)) };
     }
 }

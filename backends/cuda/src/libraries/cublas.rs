@@ -1,7 +1,7 @@
 //! Matrix products through cuBLAS, on row-major matrices and with `f32` sums.
 
 use std::ffi::{c_char, c_int, c_longlong, c_void};
-use std::ptr;
+use std::{fmt, ptr};
 
 use cudarc::cublas::sys::{
     self, cublasComputeType_t, cublasGemmAlgo_t, cublasHandle_t, cublasOperation_t, cudaDataType,
@@ -115,6 +115,14 @@ impl<'a> Matrix<'a> {
     }
 }
 
+impl fmt::Display for Matrix<'_> {
+    /// Its size as it is stored.
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let ([rows, columns], mark) = (self.size, if self.transposed { "ᵀ" } else { "" });
+        write!(formatter, "({rows} × {columns}){mark}")
+    }
+}
+
 struct Operand {
     pointer: *mut c_void,
     data_type: cudaDataType,
@@ -160,18 +168,8 @@ impl Cublas {
         Ok(cublas)
     }
 
-    /// Queues `target ← keep · target + gain · left · right`. The factors have one format, and the
-    /// target has that or `f32`. It may not overlap them.
-    pub fn multiply(
-        &self,
-        target: (Matrix, Accumulation),
-        left: Matrix,
-        right: Matrix,
-    ) -> Result<(), Error> {
-        self.multiply_batch(1, target, left, right)
-    }
-
-    /// [`Self::multiply`] for each of `batch` triples.
+    /// Queues `target ← keep · target + gain · left · right` for each of `batch` triples. The
+    /// factors have one format, and the target has that or `f32`. It may not overlap them.
     pub fn multiply_batch(
         &self,
         batch: usize,

@@ -64,6 +64,15 @@ impl<'a, const G: usize, const S: usize> TensorList<'a, G, S> {
         Ok(())
     }
 
+    /// # Safety
+    /// The result may be stepped only while its tensors are alive, and it must have no controls.
+    #[cfg(feature = "gpt")]
+    #[allow(unsafe_code)]
+    pub(crate) unsafe fn detached(self) -> TensorList<'static, G, S> {
+        let Self { memory, entries, rebound_in_capture, layout, overrides, .. } = self;
+        TensorList { memory, entries, rebound_in_capture, layout, overrides, tensors: PhantomData }
+    }
+
     pub(super) fn check_device(&self, stream: &Stream) -> Result<(), Error> {
         self.memory.as_slice().check_device(stream.cuda())
     }

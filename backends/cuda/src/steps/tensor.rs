@@ -140,7 +140,7 @@ impl<'a, const G: usize, const S: usize> Tensor<'a, G, S> {
         [&self.weights].into_iter().chain(&self.copy).chain(&self.states).chain(&self.scales)
     }
 
-    pub(super) fn buffers(&self) -> impl Iterator<Item = &Slice<'a>> {
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = &Slice<'a>> {
         self.written().chain(&self.gradients)
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::OnceLock;
 
+use sgtula_core::storage::{Bf16, HalfFormat};
+
 /// The GPU as one of its threads sees it. A method that finds a fault does not return.
 pub trait Machine: Sync {
     /// The thread's number in its block.
@@ -110,6 +112,22 @@ pub fn rough_reciprocal(value: f32) -> f32 {
 
 pub fn rough_inverse_root(value: f32) -> f32 {
     f64::from(value).sqrt().recip() as f32
+}
+
+pub fn rough_root(value: f32) -> f32 {
+    value.sqrt()
+}
+
+pub fn rough_exp2(value: f32) -> f32 {
+    value.exp2()
+}
+
+pub fn rough_log2(value: f32) -> f32 {
+    value.log2()
+}
+
+pub fn nearest_bf16_pair(low: f32, high: f32) -> u32 {
+    u32::from(Bf16::nearest(low)) | u32::from(Bf16::nearest(high)) << 16
 }
 
 pub fn fma_f32(a: f32, b: f32, c: f32) -> f32 {

@@ -174,26 +174,49 @@ pub fn wide_product(a: u32, b: u32) -> [u32; 2] {
     [high, low]
 }
 
-/// Within a unit in the last place.
-#[inline(always)]
-pub fn rough_reciprocal(value: f32) -> f32 {
-    let result;
-    // SAFETY: it is arithmetic.
-    unsafe {
-        asm!("rcp.approx.ftz.f32 {}, {};", out(reg32) result, in(reg32) value, options(nostack, nomem, pure))
-    };
-    result
+macro_rules! approximations {
+    ($($(#[$about:meta])* $name:ident = $instruction:literal;)*) => {$(
+        $(#[$about])*
+        #[inline(always)]
+        pub fn $name(value: f32) -> f32 {
+            let result;
+            // SAFETY: it is arithmetic.
+            unsafe {
+                asm!(
+                    concat!($instruction, ".approx.ftz.f32 {}, {};"),
+                    out(reg32) result, in(reg32) value, options(nostack, nomem, pure)
+                )
+            };
+            result
+        }
+    )*};
 }
 
-/// Within two units in the last place.
+approximations! {
+    /// Within a unit in the last place.
+    rough_reciprocal = "rcp";
+    /// Within two units in the last place.
+    rough_inverse_root = "rsqrt";
+    /// Within two units in the last place.
+    rough_root = "sqrt";
+    /// Within two units in the last place.
+    rough_exp2 = "ex2";
+    /// Within 2⁻²², of the result if that is above 1.
+    rough_log2 = "lg2";
+}
+
+/// The nearest bfloat16s, as the halves of a word.
 #[inline(always)]
-pub fn rough_inverse_root(value: f32) -> f32 {
-    let result;
+pub fn nearest_bf16_pair(low: f32, high: f32) -> u32 {
+    let word;
     // SAFETY: it is arithmetic.
     unsafe {
-        asm!("rsqrt.approx.ftz.f32 {}, {};", out(reg32) result, in(reg32) value, options(nostack, nomem, pure))
+        asm!(
+            "cvt.rn.bf16x2.f32 {}, {}, {};",
+            out(reg32) word, in(reg32) high, in(reg32) low, options(nostack, nomem, pure)
+        )
     };
-    result
+    word
 }
 
 pub use intrinsics::{

@@ -1,0 +1,221 @@
+//! Norms, blends, rotations and the products with a layer's matrices.
+
+use sgtula_core::Accumulation;
+use sgtula_gpt::ops::{Normed, Pass, Product, Sink, Term, Write};
+
+use super::queue::{Grid, Queue};
+use super::{Activations, CudaOps, ModelWeights};
+use crate::Format::F32;
+use crate::abi::training::*;
+use crate::libraries::cublas::Matrix;
+use crate::{Buffer, Error, Slice};
+
+/// A sum over all rows is taken in two stages, the first over this many.
+const SUM_PART: usize = 768;
+
+/// One row of the residual stream for each position.
+pub fn stream_grid(pass: Pass) -> Grid {
+    Grid::new(pass.rows(), pass.shape.width)
+}
+
+pub fn positions(pass: Pass) -> Positions {
+    Positions { start: pass.start as u32, length: pass.length as u32 }
+}
+
+fn accumulation(write: Write) -> Accumulation {
+    match write {
+        Write::Replace => Accumulation::OVERWRITE,
+        Write::Add => Accumulation::OVERWRITE.continued(),
+    }
+}
+
+/// The room that [`Queue::total`] needs.
+pub fn total_room(len: usize) -> (crate::Format, usize) {
+    (F32, len.div_ceil(SUM_PART))
+}
+
+impl Queue {
+    pub fn factor(&self, weights: &ModelWeights, index: usize, sign: f32) -> Result<Factor, Error> {
+        Ok(Factor { address: self.floats(weights.master.slice(index..index + 1)?, 1)?, sign })
+    }
+
+    /// Adds the sum of `values` to `target`'s first element.
+    pub fn total(
+        &self,
+        values: Slice,
+        room: Slice,
+        target: (Slice, Accumulation),
+    ) -> Result<(), Error> {
+        self.add_up([room.len(), SUM_PART], values, (room, Accumulation::OVERWRITE))?;
+        self.add_up([1, room.len()], room, target)
+    }
+
+    pub fn norm(
+        &self,
+        pass: Pass,
+        input: &Activations,
+        output: &Normed<CudaOps>,
+    ) -> Result<(), Error> {
+        let grid = stream_grid(pass);
+        let job = Normalise {
+            input: self.rows(input, grid)?,
+            output: self.rows(&output.values, grid)?,
+            factors: self.floats(&output.factors, pass.rows())?,
+        };
+        self.launch(grid, job)
+    }
+
+    pub fn norm_backward(
+        &self,
+        pass: Pass,
+        output: &Normed<CudaOps>,
+        d_output: &Activations,
+        (d_input, write): (&Activations, Write),
+    ) -> Result<(), Error> {
+        let grid = stream_grid(pass);
+        let job = NormaliseBackward {
+            output: self.rows(&output.values, grid)?,
+            factors: self.floats(&output.factors, pass.rows())?,
+            d_output: self.rows(d_output, grid)?,
+            d_input: self.rows(d_input, grid)?,
+            add: write == Write::Add,
+        };
+        self.launch(grid, job)
+    }
+
+    pub fn blend(
+        &self,
+        pass: Pass,
+        first: Option<Term<CudaOps>>,
+        second: Term<CudaOps>,
+        output: &Activations,
+    ) -> Result<(), Error> {
+        let grid = stream_grid(pass);
+        let output = self.rows(output, grid)?;
+        let resolve = |Term { weights, index, sign, values }: Term<CudaOps>| {
+            Ok::<_, Error>((self.rows(values, grid)?, self.factor(weights, index, sign)?))
+        };
+        let first = first.map_or(Ok((output, Factor { address: 0, sign: 1.0 })), resolve)?;
+        let second = resolve(second)?;
+        self.launch(
+            grid,
+            Blend { terms: [first.0, second.0], factors: [first.1, second.1], output },
+        )
+    }
+
+    /// Each launch row is half of a head.
+    fn rotation(
+        &self,
+        pass: Pass,
+        heads: usize,
+        angles: &Buffer<f32>,
+        rows: &Normed<CudaOps>,
+    ) -> Result<(Grid, Rotate), Error> {
+        let (count, dim) = (pass.rows() * heads, pass.shape.head_dim());
+        let job = Rotate {
+            values: self.rows(&rows.values, Grid::new(count, dim))?,
+            factors: self.floats(&rows.factors, count)?,
+            angles: self.floats(angles, (pass.start + pass.length) * dim)?,
+            heads: heads as u32,
+            positions: positions(pass),
+        };
+        Ok((Grid::new(count, dim / 2), job))
+    }
+
+    pub fn rotate_and_norm(
+        &self,
+        pass: Pass,
+        heads: usize,
+        angles: &Buffer<f32>,
+        rows: &Normed<CudaOps>,
+    ) -> Result<(), Error> {
+        let (grid, job) = self.rotation(pass, heads, angles, rows)?;
+        self.launch(grid, job)
+    }
+
+    pub fn rotate_and_norm_backward(
+        &self,
+        pass: Pass,
+        heads: usize,
+        angles: &Buffer<f32>,
+        rows: &Normed<CudaOps>,
+        d_rows: &Activations,
+    ) -> Result<(), Error> {
+        let (grid, forward) = self.rotation(pass, heads, angles, rows)?;
+        let d_values = self.address(d_rows, self.format(), 2 * grid.size())?;
+        self.launch(grid, RotateBackward { forward, d_values })
+    }
+
+    pub fn linear(
+        &self,
+        Product { rows, inputs, outputs }: Product,
+        (input, weights): (Slice, &ModelWeights),
+        (output, write): (Slice, Write),
+    ) -> Result<(), Error> {
+        self.multiply(
+            (Matrix::new(output, rows, outputs), accumulation(write)),
+            Matrix::new(input, rows, inputs),
+            Matrix::new(weights.factor(), outputs, inputs).transposed(),
+        )
+    }
+
+    pub fn linear_backward(
+        &self,
+        Product { rows, inputs, outputs }: Product,
+        (input, weights): (Slice, &ModelWeights),
+        d_output: Slice,
+        (d_input, write): (Slice, Write),
+        (d_weights, how): (&Buffer<f32>, Accumulation),
+    ) -> Result<(), Error> {
+        let d_output = Matrix::new(d_output, rows, outputs);
+        self.multiply(
+            (Matrix::new(d_weights, outputs, inputs), how),
+            d_output.transposed(),
+            Matrix::new(input, rows, inputs),
+        )?;
+        self.multiply(
+            (Matrix::new(d_input, rows, inputs), accumulation(write)),
+            d_output,
+            Matrix::new(weights.factor(), outputs, inputs),
+        )
+    }
+
+    pub fn squared_relu(&self, grid: Grid, values: &Activations) -> Result<(), Error> {
+        self.launch(grid, SquaredRelu { values: self.rows(values, grid)? })
+    }
+
+    pub fn squared_relu_backward(
+        &self,
+        grid: Grid,
+        output: &Activations,
+        d_values: &Activations,
+    ) -> Result<(), Error> {
+        let (output, d_values) = (self.rows(output, grid)?, self.rows(d_values, grid)?);
+        self.launch(grid, SquaredReluBackward { output, d_values })
+    }
+}
+
+impl CudaOps {
+    pub(super) fn queue_term_backward(
+        &mut self,
+        pass: Pass,
+        term: Term<Self>,
+        d_output: &Activations,
+        (d_values, write): (&Activations, Write),
+        Sink { buffer, accumulation: how }: Sink<Self>,
+    ) -> Result<(), Error> {
+        let (queue, grid, rows) = (&self.queue, stream_grid(pass), pass.rows());
+        let [products, room] = self.scratch.cut(&queue.stream, [(F32, rows), total_room(rows)])?;
+        let job = TermBackward {
+            values: queue.rows(term.values, grid)?,
+            factor: queue.factor(term.weights, term.index, term.sign)?,
+            d_output: queue.rows(d_output, grid)?,
+            d_values: queue.rows(d_values, grid)?,
+            products: queue.floats(products, rows)?,
+            add: write == Write::Add,
+        };
+        queue.launch(grid, job)?;
+        let how = Accumulation { gain: how.gain * f64::from(term.sign), ..how };
+        queue.total(products, room, (buffer.slice(term.index..term.index + 1)?, how))
+    }
+}
