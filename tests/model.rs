@@ -1,9 +1,14 @@
 //! The model's properties that the vectors cannot show.
 
-use sgtula_core::{Accumulation, CounterNoise, Noise, StepKey};
+#[path = "common/models.rs"]
+mod models;
+
+use sgtula_core::Accumulation;
 use sgtula_cpu::{Cpu, CpuOps};
 use sgtula_gpt::ops::{Normed, Pass};
-use sgtula_gpt::{Accumulations, Batch, Decoder, Error, Gradients, Model, Ops, Shape};
+use sgtula_gpt::{Accumulations, Batch, Error, Gradients, Model, Ops, Shape};
+
+use models::{check_decoding, gradients};
 
 /// Odd sizes throughout, with a sliding window and shared key and value heads.
 fn shape() -> Shape {
@@ -22,54 +27,11 @@ fn ops(threads: usize) -> CpuOps {
     CpuOps::new(Cpu::with_threads(threads).unwrap())
 }
 
-/// Random weights, since the initial ones switch most of the model off.
-fn random_model(ops: &mut CpuOps, shape: Shape) -> Model<CpuOps> {
-    let mut noise = CounterNoise::new(StepKey::default());
-    Model::with_weights(ops, shape, |parameter| {
-        let scale = (*parameter.dimensions.last().unwrap() as f32).sqrt().recip();
-        Ok::<_, Error>((0..parameter.size()).map(|_| scale * noise.normal()).collect())
-    })
-    .unwrap()
-}
-
-fn tokens(len: usize, shape: &Shape) -> Vec<i32> {
-    (0..=len).map(|index| (index * index * 7919 % 10_007 % shape.vocabulary) as i32).collect()
-}
-
-/// The gradient buffers after adding up `pieces`, each a run of sequences.
-fn gradients(
-    threads: usize,
-    shape: Shape,
-    pieces: &[usize],
-    first: Accumulations,
-) -> Vec<Vec<f32>> {
-    let (ops, length) = (&mut ops(threads), shape.context);
-    let total = pieces.iter().sum::<usize>() * length;
-    let tokens = tokens(total, &shape);
-    let model = random_model(ops, shape);
-    let mut batch = Batch::new(ops, &model, total).unwrap();
-    let mut gradients = Gradients::new(ops, &model, &batch).unwrap();
-    for (buffer, parameter) in gradients.buffers.iter_mut().zip(model.parameters()) {
-        ops.write_floats(&vec![0.25; parameter.size()], buffer).unwrap();
-    }
-    let (mut start, mut accumulations) = (0, first);
-    for sequences in pieces {
-        let end = start + sequences * length;
-        batch.load(ops, &tokens[start..end], &tokens[start + 1..=end], length).unwrap();
-        let pending =
-            model.train(ops, &mut batch, &mut gradients, 1.0 / total as f32, accumulations);
-        pending.unwrap().backward(ops, |_, _, _| Ok(())).unwrap();
-        (start, accumulations) = (end, accumulations.continued());
-    }
-    let buffers = gradients.buffers.iter().zip(model.parameters());
-    buffers.map(|(buffer, parameter)| ops.read_floats(buffer, parameter.size()).unwrap()).collect()
-}
-
 #[test]
 fn the_thread_count_changes_no_bit() {
     let wide = Shape { width: 192, heads: 4, ..shape() };
     let [one, five] =
-        [1, 5].map(|threads| gradients(threads, wide.clone(), &[4], Accumulations::OVERWRITE));
+        [1, 5].map(|threads| gradients(&mut ops(threads), wide.clone(), &[4], Accumulations::OVERWRITE));
     assert!(one == five);
 }
 
@@ -77,10 +39,10 @@ fn the_thread_count_changes_no_bit() {
 fn micro_batches_add_up_with_the_given_factors() {
     // So many logits that the loss takes the whole batch in several chunks.
     let shape = Shape { vocabulary: 1 << 14, ..shape() };
-    let whole = gradients(2, shape.clone(), &[3], Accumulations::OVERWRITE);
+    let whole = gradients(&mut ops(2), shape.clone(), &[3], Accumulations::OVERWRITE);
     let how = Accumulation { keep: 0.5, gain: 3.0 };
     let pieces =
-        gradients(2, shape.clone(), &[1, 1, 1], Accumulations { block_matrices: how, others: how });
+        gradients(&mut ops(2), shape.clone(), &[1, 1, 1], Accumulations { block_matrices: how, others: how });
     for ((parameter, whole), pieces) in shape.parameters().iter().zip(whole).zip(pieces) {
         assert!(
             whole.iter().any(|gradient| gradient.abs() > 1e-5),
@@ -115,7 +77,7 @@ fn padding_rows_of_the_head_are_accumulated_like_the_rest() {
         shape.parameters().iter().position(|parameter| parameter.name == "lm_head.weight").unwrap();
     let padding = shape.vocabulary * shape.width;
     assert!(
-        gradients(1, shape, &[1], Accumulations::OVERWRITE)[head][padding..]
+        gradients(&mut ops(1), shape, &[1], Accumulations::OVERWRITE)[head][padding..]
             .iter()
             .all(|&g| g == 0.0)
     );
@@ -123,30 +85,7 @@ fn padding_rows_of_the_head_are_accumulated_like_the_rest() {
 
 #[test]
 fn decoding_gives_the_losses_of_the_whole_sequence() {
-    let (ops, shape) = (&mut ops(2), shape());
-    let (model, tokens) = (random_model(ops, shape.clone()), tokens(shape.context, &shape));
-    let mut batch = Batch::new(ops, &model, shape.context).unwrap();
-    batch.load(ops, &tokens[..shape.context], &tokens[1..], shape.context).unwrap();
-    model.evaluate(ops, &mut batch).unwrap();
-    let losses = batch.read_losses(ops).unwrap();
-
-    let mut decoder = Decoder::new(ops, &model).unwrap();
-    for pieces in [vec![1; 201], vec![3, 150, 1, 47]] {
-        decoder.clear();
-        let mut end = 0;
-        for len in pieces {
-            end += len;
-            let logits = decoder.feed(ops, &tokens[end - len..end]).unwrap();
-            let loss = logits.iter().map(|logit| logit.exp()).sum::<f32>().ln()
-                - logits[tokens[end] as usize];
-            assert!(
-                (loss - losses[end - 1]).abs() < 2e-5,
-                "at {end}: {loss}, not {}",
-                losses[end - 1]
-            );
-        }
-        assert!(decoder.feed(ops, &[0]).is_err(), "the context is full");
-    }
+    check_decoding(&mut ops(2), shape(), &[&[1; 201], &[3, 150, 1, 47]], 2e-5);
 }
 
 #[test]

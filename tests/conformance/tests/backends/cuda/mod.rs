@@ -3,6 +3,7 @@
 mod adapter;
 mod controls;
 mod embedding;
+mod gpt;
 mod like_the_cpu;
 mod refusals;
 mod stand_in;
