@@ -9,8 +9,9 @@ use sgtula_core::{Accumulation, AdamW, StepKey, TheoPouLa};
 use sgtula_cpu::{Cpu, CpuOps};
 use sgtula_cuda::{AttentionPath, CudaOps, Precision, Stream};
 use sgtula_gpt::ops::{Muon, Rule, Updated};
-use sgtula_gpt::{Accumulations, Batch, Group, Ops, Shape};
+use sgtula_gpt::{Accumulations, Batch, Gradients, Group, Ops, Shape};
 
+use super::stand_in::{Costs, costs_of};
 use super::{Outcome, Test, assert_refused, repeating, tests};
 use models::{check_decoding, gradients, random_model, tokens};
 
@@ -21,6 +22,7 @@ tests![
     decoding_gives_the_losses_of_the_whole_sequence,
     every_rule_steps_as_on_the_cpu,
     muon_skips_a_matrix_whose_gradient_is_not_finite,
+    a_later_step_neither_allocates_nor_waits,
     short_buffers_and_stray_tokens_are_refused,
 ];
 
@@ -191,6 +193,28 @@ fn muon_skips_a_matrix_whose_gradient_is_not_finite(stream: &Stream) -> Outcome 
     let (weights, skipped, _) = stepped(&mut CudaOps::new(stream.cuda(), Precision::Bf16)?, &MUON, f32::INFINITY);
     assert_eq!(skipped, 2 * weights.len() as u64);
     assert!(weights == stepped(&mut cpu(), &MUON, f32::INFINITY).0);
+    Ok(())
+}
+
+fn a_later_step_neither_allocates_nor_waits(stream: &Stream) -> Outcome {
+    let (ops, shape) = (&mut CudaOps::new(stream.cuda(), Precision::Bf16)?, shape([24, 2, 1], 4, 7));
+    let (mut model, tokens) = (random_model(ops, shape.clone()), tokens(8, &shape));
+    let mut batch = Batch::new(ops, &model, 4).unwrap();
+    let mut gradients = Gradients::new(ops, &model, &batch).unwrap();
+    let [first, second] = [0, 4].map(|start| {
+        let (_, costs) = costs_of(|| {
+            batch.load(ops, &tokens[start..][..4], &tokens[start + 1..][..4], 4).unwrap();
+            let pending = model.train(ops, &mut batch, &mut gradients, 0.25, Accumulations::OVERWRITE);
+            pending.unwrap().backward(ops, |_, _, _| Ok(())).unwrap();
+            let all = model.weights_mut().zip(&mut gradients.buffers);
+            let all = all.map(|((parameter, weights), gradient)| Updated { parameter, weights, gradient, state: &mut [] });
+            ops.update(&Rule::FoldedTheoPouLa(TheoPouLa::default()), StepKey::at(0), all).unwrap();
+        });
+        assert_eq!(ops.take_skipped().unwrap(), 0);
+        costs
+    });
+    assert!(first.is_none_or(|costs| costs.allocations > 0));
+    assert_eq!(second.unwrap_or_default(), Costs::default());
     Ok(())
 }
 

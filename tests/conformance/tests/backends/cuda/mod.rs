@@ -32,16 +32,18 @@ pub fn trials() -> Vec<Trial> {
 
     let mut all = sgtula_conformance::trials(name, backend.clone().map(|b| b as Arc<dyn Backend>));
     all.extend(like_the_cpu::trials(name, backend));
-    let mut add = |&(test, run): &Test, cuda: Option<Cuda>| {
+    let mut add = |group: &str, &(test, run): &Test, cuda: Option<Cuda>| {
         let ignored = cuda.is_none();
         let run = move || Ok(run(&cuda.ok_or("this test cannot run here")?.stream()?)?);
-        all.push(Trial::test(format!("{name}::interface::{test}"), run).with_ignored_flag(ignored));
+        all.push(Trial::test(format!("{name}::{group}::{test}"), run).with_ignored_flag(ignored));
     };
     for test in [controls::TESTS, embedding::TESTS, refusals::TESTS].concat() {
-        add(&test, cuda.clone());
+        add("interface", &test, cuda.clone());
     }
+    gpt::TESTS.iter().for_each(|test| add("gpt", test, cuda.clone()));
+    gpt::ON_HARDWARE.iter().for_each(|test| add("gpt", test, cuda.clone().filter(|_| !emulated)));
     let two = DeviceInfo::all().is_ok_and(|devices| devices.len() > 1);
-    add(&("two_devices_do_not_mix", refusals::two_devices_do_not_mix), cuda.filter(|_| two));
+    add("interface", &("two_devices_do_not_mix", refusals::two_devices_do_not_mix), cuda.filter(|_| two));
     all
 }
 
