@@ -14,7 +14,8 @@ fn losses_and_gradients_match_every_vector_file() {
             let ops = &mut CpuOps::new(Cpu::with_threads(2).unwrap().using(set));
             let used = 100.0 * vectors::check(&file, ops, vectors::share_of_f32_tolerance);
             // Straight to stdout, so that the test harness does not hide it.
-            writeln!(io::stdout(), "{name} on {}: {used:.1}% of the tolerance", set.name()).unwrap();
+            writeln!(io::stdout(), "{name} on {}: {used:.1}% of the tolerance", set.name())
+                .unwrap();
         }
     }
 }

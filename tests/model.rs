@@ -30,8 +30,8 @@ fn ops(threads: usize) -> CpuOps {
 #[test]
 fn the_thread_count_changes_no_bit() {
     let wide = Shape { width: 192, heads: 4, ..shape() };
-    let [one, five] =
-        [1, 5].map(|threads| gradients(&mut ops(threads), wide.clone(), &[4], Accumulations::OVERWRITE));
+    let [one, five] = [1, 5]
+        .map(|threads| gradients(&mut ops(threads), wide.clone(), &[4], Accumulations::OVERWRITE));
     assert!(one == five);
 }
 
@@ -41,8 +41,12 @@ fn micro_batches_add_up_with_the_given_factors() {
     let shape = Shape { vocabulary: 1 << 14, ..shape() };
     let whole = gradients(&mut ops(2), shape.clone(), &[3], Accumulations::OVERWRITE);
     let how = Accumulation { keep: 0.5, gain: 3.0 };
-    let pieces =
-        gradients(&mut ops(2), shape.clone(), &[1, 1, 1], Accumulations { block_matrices: how, others: how });
+    let pieces = gradients(
+        &mut ops(2),
+        shape.clone(),
+        &[1, 1, 1],
+        Accumulations { block_matrices: how, others: how },
+    );
     for ((parameter, whole), pieces) in shape.parameters().iter().zip(whole).zip(pieces) {
         assert!(
             whole.iter().any(|gradient| gradient.abs() > 1e-5),

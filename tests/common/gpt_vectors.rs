@@ -23,12 +23,18 @@ pub fn files() -> Vec<(String, Vec<u8>)> {
 
 /// The largest share of `f32`'s tolerance that any value uses.
 pub fn share_of_f32_tolerance(found: &[f32], expected: &[f32]) -> f32 {
-    let share = |(found, expected): (&f32, &f32)| ((found - expected) / (1e-5 + 1e-4 * expected.abs())).abs();
+    let share = |(found, expected): (&f32, &f32)| {
+        ((found - expected) / (1e-5 + 1e-4 * expected.abs())).abs()
+    };
     found.iter().zip(expected).map(share).max_by(f32::total_cmp).unwrap()
 }
 
 /// Returns the largest `share_of_tolerance` of any tensor, which must be at most 1.
-pub fn check(file: &[u8], ops: &mut impl Ops, share_of_tolerance: fn(&[f32], &[f32]) -> f32) -> f32 {
+pub fn check(
+    file: &[u8],
+    ops: &mut impl Ops,
+    share_of_tolerance: fn(&[f32], &[f32]) -> f32,
+) -> f32 {
     let (_, header) = SafeTensors::read_metadata(file).unwrap();
     let shape: Shape =
         serde_json::from_str(&header.metadata().as_ref().unwrap()["config"]).unwrap();

@@ -16,22 +16,37 @@ const TIMED: Duration = Duration::from_secs(1);
 
 fn uniforms(len: usize) -> impl Iterator<Item = f32> {
     let key = CounterKey::new(StepKey::default());
-    (0..).flat_map(move |block| key.words(block, 0)).take(len).map(|word| word as f32 / 2_f32.powi(32))
+    (0..)
+        .flat_map(move |block| key.words(block, 0))
+        .take(len)
+        .map(|word| word as f32 / 2_f32.powi(32))
 }
 
 fn rule_of(group: Group) -> Rule {
     match group {
-        Group::BlockMatrices => Rule::FoldedTheoPouLa(TheoPouLa { step_size: 1e-4, ..TheoPouLa::default() }),
+        Group::BlockMatrices => {
+            Rule::FoldedTheoPouLa(TheoPouLa { step_size: 1e-4, ..TheoPouLa::default() })
+        }
         _ => Rule::AdamW(AdamW { step_size: 1e-4, ..AdamW::default() }),
     }
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [depth, sequences, rest @ ..] = &arguments[..] else { Err("usage: profile DEPTH SEQUENCES [plain]")? };
+    let [depth, sequences, rest @ ..] = &arguments[..] else {
+        Err("usage: profile DEPTH SEQUENCES [plain]")?
+    };
     let (depth, sequences): (usize, usize) = (depth.parse()?, sequences.parse()?);
     let (heads, context, vocabulary) = (depth.div_ceil(2), 2048, 65536);
-    let shape = Shape { depth, width: 128 * heads, heads, kv_heads: heads, context, vocabulary, window_pattern: "L".into() };
+    let shape = Shape {
+        depth,
+        width: 128 * heads,
+        heads,
+        kv_heads: heads,
+        context,
+        vocabulary,
+        window_pattern: "L".into(),
+    };
 
     let cuda = Cuda::open(0)?;
     let (free, ops) = (cuda.free_memory()?, &mut CudaOps::new(&cuda, Precision::Bf16)?);
@@ -58,20 +73,27 @@ fn main() -> Result<(), Box<dyn Error>> {
         states.push(buffers.map(|_| ops.floats(parameter.size())).collect::<Result<_, _>>()?);
     }
     // Zipf's law.
-    let tokens: Vec<_> = uniforms(rows + 1).map(|value| (vocabulary as f32).powf(value) as i32 - 1).collect();
+    let tokens: Vec<_> =
+        uniforms(rows + 1).map(|value| (vocabulary as f32).powf(value) as i32 - 1).collect();
 
     let mut passes = |ops: &mut CudaOps, count: u32| {
         let mut accumulations = Accumulations::OVERWRITE;
         for _ in 0..count {
             batch.load(ops, &tokens[..rows], &tokens[1..], context)?;
-            let pending = model.train(ops, &mut batch, &mut gradients, 1.0 / rows as f32, accumulations)?;
+            let pending =
+                model.train(ops, &mut batch, &mut gradients, 1.0 / rows as f32, accumulations)?;
             pending.backward(ops, |_, _, _| Ok(()))?;
             accumulations = accumulations.continued();
         }
         for group in Group::ALL {
             let all = model.weights_mut().zip(&mut gradients.buffers).zip(&mut states);
             let members = all.filter_map(|(((parameter, weights), gradient), state)| {
-                (parameter.group == group).then_some(Updated { parameter, weights, gradient, state })
+                (parameter.group == group).then_some(Updated {
+                    parameter,
+                    weights,
+                    gradient,
+                    state,
+                })
             });
             ops.update(&rule_of(group), StepKey::default(), members)?;
         }
@@ -87,14 +109,20 @@ fn main() -> Result<(), Box<dyn Error>> {
     let speed = rows as f64 / seconds_per_pass(ops, count)?;
     let profile = ops.profile(|ops| passes(ops, count))?;
 
-    let gigabytes = [(free - cuda.free_memory()?) as u64, CudaOps::peak_bytes(Precision::Bf16, &shape, rows, &rule_of)];
+    let gigabytes = [
+        (free - cuda.free_memory()?) as u64,
+        CudaOps::peak_bytes(Precision::Bf16, &shape, rows, &rule_of),
+    ];
     let [used, expected] = gigabytes.map(|bytes| bytes as f64 / 1e9);
     println!("Depth {depth}, a step of {count} × {rows} tokens: {speed:.0} a second.");
     println!("It holds {used:.2} GB, against an estimate of {expected:.2}.\n");
     println!("| work | calls | µs each | share |\n|---|--:|--:|--:|");
     let total: Duration = profile.iter().map(|spent| spent.time).sum();
     for spent in profile {
-        let (each, share) = (1e6 * spent.time.as_secs_f64() / spent.calls as f64, spent.time.div_duration_f64(total));
+        let (each, share) = (
+            1e6 * spent.time.as_secs_f64() / spent.calls as f64,
+            spent.time.div_duration_f64(total),
+        );
         println!("| {} | {} | {each:.0} | {:.2}% |", spent.name, spent.calls, 100.0 * share);
     }
     Ok(())

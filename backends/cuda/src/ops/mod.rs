@@ -36,6 +36,7 @@ pub struct CudaOps {
     uploads: Uploads,
     lists: update::Lists,
     skipped_by_muon: Buffer<u64>,
+    fused: Option<attention::Fused>,
     // Last, because the others' work is on its stream.
     queue: Queue,
 }
@@ -52,6 +53,7 @@ impl CudaOps {
             uploads: Uploads::new(cuda)?,
             lists: update::Lists::default(),
             skipped_by_muon: queue.stream.zeros(1)?,
+            fused: None,
             queue,
         })
     }

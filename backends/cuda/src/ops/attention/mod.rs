@@ -1,13 +1,15 @@
 //! Attention: cuDNN's fused kernels where they have been checked, and else the plain path.
 
+mod fused;
 mod plain;
 
 use sgtula_gpt::Shape;
 use sgtula_gpt::ops::{Attended, Attention, Pass};
 
+pub use fused::Fused;
 pub use plain::Plain;
 
-use super::{Activations, CudaOps};
+use super::{Activations, CudaOps, Precision};
 use crate::{Error, Slice};
 
 /// How attention will be worked out.
@@ -26,14 +28,39 @@ fn slices<'a>(input: &Attention<'a, CudaOps>) -> [Slice<'a>; 3] {
     [input.queries, input.keys, input.values].map(Slice::from)
 }
 
+fn results(output: &Attended<CudaOps>) -> [Slice<'_>; 2] {
+    [(&output.values).into(), output.log_sums.as_slice()]
+}
+
 impl CudaOps {
-    /// Chooses the path for micro-batches of up to `sequences` whole sequences.
+    /// Has cuDNN compile its kernels for micro-batches of up to `sequences` whole sequences, and
+    /// checks them against the plain path. If it is missing, refuses or disagrees, attention stays
+    /// plain, as it does for any other pass. An error means that the device has failed.
     pub fn prepare_attention(
         &mut self,
-        _shape: &Shape,
-        _sequences: usize,
+        shape: &Shape,
+        sequences: usize,
     ) -> Result<AttentionPath, Error> {
-        Ok(AttentionPath::Plain { reason: "this build has no other".into() })
+        shape.check()?;
+        self.fused = None;
+        let pass = Pass { shape, sequences, start: 0, length: shape.context };
+        if self.queue.precision == Precision::F32 {
+            return Ok(AttentionPath::Plain {
+                reason: "cuDNN has no fused attention in f32".into(),
+            });
+        }
+        let checked = Fused::new(&self.queue, pass).and_then(|fused| {
+            Ok((fused.disagreement((&self.queue, &mut self.scratch), pass)?, fused))
+        });
+        self.stream().synchronise()?;
+        Ok(match checked {
+            Ok((None, fused)) => {
+                self.fused = Some(fused);
+                AttentionPath::Fused
+            }
+            Ok((Some(reason), _)) => AttentionPath::Plain { reason },
+            Err(error) => AttentionPath::Plain { reason: error.to_string() },
+        })
     }
 
     pub(super) fn queue_attention(
@@ -42,26 +69,25 @@ impl CudaOps {
         input: Attention<Self>,
         output: &Attended<Self>,
     ) -> Result<(), Error> {
-        Plain::new(pass, input.window).forward(
-            (&self.queue, &mut self.scratch),
-            slices(&input),
-            (&output.values).into(),
-        )
+        let (device, inputs) = ((&self.queue, &mut self.scratch), slices(&input));
+        match self.fused.as_ref().and_then(|fused| fused.plan(pass, input.window, inputs[0])) {
+            Some(plan) => plan.forward(device, inputs, results(output)),
+            None => Plain::new(pass, input.window).forward(device, inputs, (&output.values).into()),
+        }
     }
 
     pub(super) fn queue_attention_backward(
         &mut self,
         pass: Pass,
         input: Attention<Self>,
-        (_output, d_output): (&Attended<Self>, &Activations),
+        (output, d_output): (&Attended<Self>, &Activations),
         d_inputs: &[Activations; 3],
     ) -> Result<(), Error> {
-        let d_inputs = d_inputs.each_ref().map(Slice::from);
-        Plain::new(pass, input.window).backward(
-            (&self.queue, &mut self.scratch),
-            slices(&input),
-            d_output.into(),
-            d_inputs,
-        )
+        let (device, inputs) = ((&self.queue, &mut self.scratch), slices(&input));
+        let (d_output, d_inputs) = (d_output.into(), d_inputs.each_ref().map(Slice::from));
+        match self.fused.as_ref().and_then(|fused| fused.plan(pass, input.window, inputs[0])) {
+            Some(plan) => plan.backward(device, inputs, results(output), d_output, d_inputs),
+            None => Plain::new(pass, input.window).backward(device, inputs, d_output, d_inputs),
+        }
     }
 }

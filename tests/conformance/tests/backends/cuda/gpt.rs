@@ -55,7 +55,12 @@ fn relative_error(found: &[f32], expected: &[f32], floor: f32) -> f32 {
     length(errors) / length(expected.iter().copied()).max(floor)
 }
 
-fn assert_gradients_close(shape: &Shape, found: &[Vec<f32>], expected: &[Vec<f32>], tolerance: f32) {
+fn assert_gradients_close(
+    shape: &Shape,
+    found: &[Vec<f32>],
+    expected: &[Vec<f32>],
+    tolerance: f32,
+) {
     for ((parameter, found), expected) in shape.parameters().iter().zip(found).zip(expected) {
         let floor = if parameter.dimensions.len() == 1 { 0.02 } else { 0.0 };
         let error = relative_error(found, expected, floor);
@@ -63,7 +68,11 @@ fn assert_gradients_close(shape: &Shape, found: &[Vec<f32>], expected: &[Vec<f32
     }
 }
 
-fn check_vectors(stream: &Stream, precision: Precision, share: fn(&[f32], &[f32]) -> f32) -> Outcome {
+fn check_vectors(
+    stream: &Stream,
+    precision: Precision,
+    share: fn(&[f32], &[f32]) -> f32,
+) -> Outcome {
     for (name, file) in vectors::files() {
         let used = vectors::check(&file, &mut CudaOps::new(stream.cuda(), precision)?, share);
         println!("{name} in {precision:?}: {:.1}% of the tolerance", 100.0 * used);
@@ -94,8 +103,18 @@ fn odd_shapes_have_the_cpus_gradients(stream: &Stream) -> Outcome {
         (shape([24, 1, 1], 2, 3100), &[1]),
     ] {
         let first = Accumulations { block_matrices: how, others: how };
-        let found = gradients(&mut CudaOps::new(stream.cuda(), Precision::F32)?, shape.clone(), pieces, first);
-        assert_gradients_close(&shape, &found, &gradients(&mut cpu(), shape.clone(), pieces, first), 1e-4);
+        let found = gradients(
+            &mut CudaOps::new(stream.cuda(), Precision::F32)?,
+            shape.clone(),
+            pieces,
+            first,
+        );
+        assert_gradients_close(
+            &shape,
+            &found,
+            &gradients(&mut cpu(), shape.clone(), pieces, first),
+            1e-4,
+        );
     }
     Ok(())
 }
@@ -104,13 +123,20 @@ fn a_large_model_has_the_cpus_gradients(stream: &Stream) -> Outcome {
     let (shape, first) = (shape([1024, 8, 4], 640, 5000), Accumulations::OVERWRITE);
     // The second micro-batch is smaller than the one that cuDNN was prepared for.
     let expected = gradients(&mut cpu(), shape.clone(), &[2, 1], first);
-    for (precision, fused) in [(Precision::F32, false), (Precision::Bf16, false), (Precision::Bf16, true)] {
+    for (precision, fused) in
+        [(Precision::F32, false), (Precision::Bf16, false), (Precision::Bf16, true)]
+    {
         let ops = &mut CudaOps::new(stream.cuda(), precision)?;
         if fused {
             assert_eq!(ops.prepare_attention(&shape, 2)?, AttentionPath::Fused);
         }
         let tolerance = if precision == Precision::F32 { 1e-4 } else { BF16_TOLERANCE };
-        assert_gradients_close(&shape, &gradients(ops, shape.clone(), &[2, 1], first), &expected, tolerance);
+        assert_gradients_close(
+            &shape,
+            &gradients(ops, shape.clone(), &[2, 1], first),
+            &expected,
+            tolerance,
+        );
     }
     Ok(())
 }
@@ -125,15 +151,22 @@ fn plain_attention_repeats_bit_for_bit(stream: &Stream) -> Outcome {
 }
 
 fn a_loss_in_chunks_is_that_of_its_parts(stream: &Stream) -> Outcome {
-    let (ops, shape) = (&mut CudaOps::new(stream.cuda(), Precision::F32)?, shape([32, 1, 1], 999, 1 << 18));
-    let [whole, parts] = [&[5][..], &[1; 5]].map(|pieces| gradients(ops, shape.clone(), pieces, Accumulations::OVERWRITE));
+    let (ops, shape) =
+        (&mut CudaOps::new(stream.cuda(), Precision::F32)?, shape([32, 1, 1], 999, 1 << 18));
+    let [whole, parts] = [&[5][..], &[1; 5]]
+        .map(|pieces| gradients(ops, shape.clone(), pieces, Accumulations::OVERWRITE));
     assert_gradients_close(&shape, &whole, &parts, 1e-4);
     Ok(())
 }
 
 fn decoding_gives_the_losses_of_the_whole_sequence(stream: &Stream) -> Outcome {
     let ways: &[&[usize]] = &[&[1, 1, 130, 1, 7]];
-    check_decoding(&mut CudaOps::new(stream.cuda(), Precision::F32)?, shape([24, 2, 1], 140, 77), ways, 2e-5);
+    check_decoding(
+        &mut CudaOps::new(stream.cuda(), Precision::F32)?,
+        shape([24, 2, 1], 140, 77),
+        ways,
+        2e-5,
+    );
     let ops = &mut CudaOps::new(stream.cuda(), Precision::Bf16)?;
     check_decoding(ops, shape([32, 2, 2], 9, 77), &[&[1, 5, 1, 2]], 0.05);
     Ok(())
@@ -144,7 +177,8 @@ fn decoding_gives_the_losses_of_the_whole_sequence(stream: &Stream) -> Outcome {
 fn stepped<O: Ops>(ops: &mut O, rule: &Rule, first_gradient: f32) -> (Vec<f32>, u64, Vec<f32>) {
     let shape = Shape { depth: 1, ..shape([24, 2, 1], 4, 7) };
     let mut model = random_model(ops, shape.clone());
-    let matrices = model.weights_mut().filter(|(parameter, _)| parameter.group == Group::BlockMatrices);
+    let matrices =
+        model.weights_mut().filter(|(parameter, _)| parameter.group == Group::BlockMatrices);
     let mut group: Vec<_> = matrices
         .map(|(parameter, weights)| {
             let buffers = (0..=rule.state_buffers()).map(|_| ops.floats(parameter.size()).unwrap());
@@ -164,7 +198,8 @@ fn stepped<O: Ops>(ops: &mut O, rule: &Rule, first_gradient: f32) -> (Vec<f32>, 
         });
         ops.update(rule, StepKey::at(step), members).unwrap();
     }
-    let weights = group.iter().flat_map(|(_, weights, _)| ops.read_weights(weights).unwrap()).collect();
+    let weights =
+        group.iter().flat_map(|(_, weights, _)| ops.read_weights(weights).unwrap()).collect();
     let (mut batch, tokens) = (Batch::new(ops, &model, 4).unwrap(), tokens(4, &shape));
     batch.load(ops, &tokens[..4], &tokens[1..], 4).unwrap();
     model.evaluate(ops, &mut batch).unwrap();
@@ -180,9 +215,14 @@ fn every_rule_steps_as_on_the_cpu(stream: &Stream) -> Outcome {
         let first_gradient = if matches!(rule, Rule::Muon(_)) { 0.5 } else { f32::NAN };
         let (weights, skipped, losses) = stepped(&mut cpu(), &rule, first_gradient);
         for (precision, tolerance) in [(Precision::F32, 1e-4), (Precision::Bf16, BF16_TOLERANCE)] {
-            let found = stepped(&mut CudaOps::new(stream.cuda(), precision)?, &rule, first_gradient);
-            let errors = [relative_error(&found.0, &weights, 0.0), relative_error(&found.2, &losses, 0.0)];
-            assert!(errors.iter().all(|&error| error <= tolerance), "{rule:?} in {precision:?}: {errors:?}");
+            let found =
+                stepped(&mut CudaOps::new(stream.cuda(), precision)?, &rule, first_gradient);
+            let errors =
+                [relative_error(&found.0, &weights, 0.0), relative_error(&found.2, &losses, 0.0)];
+            assert!(
+                errors.iter().all(|&error| error <= tolerance),
+                "{rule:?} in {precision:?}: {errors:?}"
+            );
             assert_eq!(found.1, skipped);
         }
     }
@@ -190,24 +230,32 @@ fn every_rule_steps_as_on_the_cpu(stream: &Stream) -> Outcome {
 }
 
 fn muon_skips_a_matrix_whose_gradient_is_not_finite(stream: &Stream) -> Outcome {
-    let (weights, skipped, _) = stepped(&mut CudaOps::new(stream.cuda(), Precision::Bf16)?, &MUON, f32::INFINITY);
+    let (weights, skipped, _) =
+        stepped(&mut CudaOps::new(stream.cuda(), Precision::Bf16)?, &MUON, f32::INFINITY);
     assert_eq!(skipped, 2 * weights.len() as u64);
     assert!(weights == stepped(&mut cpu(), &MUON, f32::INFINITY).0);
     Ok(())
 }
 
 fn a_later_step_neither_allocates_nor_waits(stream: &Stream) -> Outcome {
-    let (ops, shape) = (&mut CudaOps::new(stream.cuda(), Precision::Bf16)?, shape([24, 2, 1], 4, 7));
+    let (ops, shape) =
+        (&mut CudaOps::new(stream.cuda(), Precision::Bf16)?, shape([24, 2, 1], 4, 7));
     let (mut model, tokens) = (random_model(ops, shape.clone()), tokens(8, &shape));
     let mut batch = Batch::new(ops, &model, 4).unwrap();
     let mut gradients = Gradients::new(ops, &model, &batch).unwrap();
     let [first, second] = [0, 4].map(|start| {
         let (_, costs) = costs_of(|| {
             batch.load(ops, &tokens[start..][..4], &tokens[start + 1..][..4], 4).unwrap();
-            let pending = model.train(ops, &mut batch, &mut gradients, 0.25, Accumulations::OVERWRITE);
+            let pending =
+                model.train(ops, &mut batch, &mut gradients, 0.25, Accumulations::OVERWRITE);
             pending.unwrap().backward(ops, |_, _, _| Ok(())).unwrap();
             let all = model.weights_mut().zip(&mut gradients.buffers);
-            let all = all.map(|((parameter, weights), gradient)| Updated { parameter, weights, gradient, state: &mut [] });
+            let all = all.map(|((parameter, weights), gradient)| Updated {
+                parameter,
+                weights,
+                gradient,
+                state: &mut [],
+            });
             ops.update(&Rule::FoldedTheoPouLa(TheoPouLa::default()), StepKey::at(0), all).unwrap();
         });
         assert_eq!(ops.take_skipped().unwrap(), 0);
@@ -219,7 +267,8 @@ fn a_later_step_neither_allocates_nor_waits(stream: &Stream) -> Outcome {
 }
 
 fn short_buffers_and_stray_tokens_are_refused(stream: &Stream) -> Outcome {
-    let (ops, shape) = (&mut CudaOps::new(stream.cuda(), Precision::Bf16)?, shape([24, 2, 1], 4, 7));
+    let (ops, shape) =
+        (&mut CudaOps::new(stream.cuda(), Precision::Bf16)?, shape([24, 2, 1], 4, 7));
     let model = random_model(ops, shape.clone());
     let table = model.parameters().iter().position(|parameter| parameter.group == Group::Embedding);
     let table = &model.weights()[table.unwrap()];

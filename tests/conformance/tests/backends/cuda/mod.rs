@@ -43,7 +43,11 @@ pub fn trials() -> Vec<Trial> {
     gpt::TESTS.iter().for_each(|test| add("gpt", test, cuda.clone()));
     gpt::ON_HARDWARE.iter().for_each(|test| add("gpt", test, cuda.clone().filter(|_| !emulated)));
     let two = DeviceInfo::all().is_ok_and(|devices| devices.len() > 1);
-    add("interface", &("two_devices_do_not_mix", refusals::two_devices_do_not_mix), cuda.filter(|_| two));
+    add(
+        "interface",
+        &("two_devices_do_not_mix", refusals::two_devices_do_not_mix),
+        cuda.filter(|_| two),
+    );
     all
 }
 

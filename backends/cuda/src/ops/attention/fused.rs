@@ -1,0 +1,154 @@
+//! cuDNN's attention, made for one size of micro-batch and checked against the plain path.
+
+use half::bf16;
+use sgtula_core::{CounterNoise, Noise, StepKey};
+use sgtula_gpt::ops::Pass;
+
+use super::Plain;
+use crate::Format::U8;
+use crate::libraries::cudnn::{AttentionSizes, Cudnn, FusedAttention};
+use crate::ops::buffers::{Scratch, read};
+use crate::ops::queue::Queue;
+use crate::{Buffer, Error, Slice};
+
+/// The largest relative error between the paths. Rounding to bfloat16 leaves a fraction of it.
+const TOLERANCE: f64 = 0.015;
+
+#[derive(Debug)]
+pub struct Fused {
+    // Dropped before the handle.
+    plans: Vec<(AttentionSizes, FusedAttention)>,
+    cudnn: Cudnn,
+}
+
+/// One window's kernels.
+pub struct Plan<'a>(&'a Cudnn, &'a FusedAttention);
+
+fn sizes(pass: Pass, window: usize) -> AttentionSizes {
+    let Pass { shape, sequences, length, .. } = pass;
+    let (heads, kv_heads, head_dim) = (shape.heads, shape.kv_heads, shape.head_dim());
+    AttentionSizes { sequences, length, heads, kv_heads, head_dim, window: window.min(length) }
+}
+
+impl Fused {
+    /// Compiles the kernels for each of the model's windows.
+    pub fn new(queue: &Queue, pass: Pass) -> Result<Self, Error> {
+        let mut fused = Self { plans: Vec::new(), cudnn: Cudnn::new(&queue.stream)? };
+        for layer in 0..pass.shape.depth {
+            let wanted = sizes(pass, pass.shape.window(layer));
+            if fused.plans.iter().all(|(sizes, _)| *sizes != wanted) {
+                fused.plans.push((wanted, fused.cudnn.attention(wanted)?));
+            }
+        }
+        Ok(fused)
+    }
+
+    /// A pass with fewer sequences is run at the full size if its buffers have room, since
+    /// compiling takes seconds. What the spare sequences hold does not reach the others.
+    pub fn plan(&self, pass: Pass, window: usize, queries: Slice) -> Option<Plan<'_>> {
+        let serves = |(made_for, _): &&(AttentionSizes, _)| {
+            let full = Pass { sequences: made_for.sequences.max(pass.sequences), ..pass };
+            pass.start == 0
+                && *made_for == sizes(full, window)
+                && queries.len() >= full.rows() * pass.shape.width
+        };
+        self.plans.iter().find(serves).map(|(_, plan)| Plan(&self.cudnn, plan))
+    }
+
+    /// Runs both paths on random values in the last sequence, and says how they differ if they do.
+    pub fn disagreement(
+        &self,
+        (queue, scratch): (&Queue, &mut Scratch),
+        pass: Pass,
+    ) -> Result<Option<String>, Error> {
+        let (stream, alone) = (&queue.stream, Pass { sequences: 1, ..pass });
+        let [wide, narrow] =
+            [pass.shape.width, pass.shape.kv_width()].map(|width| pass.length * width);
+        let buffers = || -> Result<Vec<Buffer<bf16>>, Error> {
+            [wide, narrow, narrow, wide]
+                .iter()
+                .map(|len| stream.zeros(pass.sequences * len))
+                .collect()
+        };
+        let (inputs, results, log_sums) =
+            (buffers()?, buffers()?, stream.zeros::<f32>(pass.rows() * pass.shape.heads)?);
+        let [whole_inputs, whole_results] =
+            [&inputs, &results].map(|all| std::array::from_fn(|at| all[at].as_slice()));
+        let [last_inputs, last_results] = [whole_inputs, whole_results].map(|all: [Slice; 4]| {
+            all.map(|whole| {
+                let len = whole.len() / pass.sequences;
+                whole.part(whole.len() - len, len).expect("a part of the whole")
+            })
+        });
+        let mut noise = CounterNoise::new(StepKey::default());
+        for input in last_inputs {
+            stream.write(
+                input,
+                &(0..input.len()).map(|_| bf16::from_f32(noise.normal())).collect::<Vec<_>>(),
+            )?;
+        }
+        let take_results = || {
+            let values = last_results.map(|result| read::<bf16>(stream, result, result.len()));
+            last_results.into_iter().try_for_each(|result| stream.clear(result))?;
+            values.into_iter().collect::<Result<Vec<_>, _>>()
+        };
+
+        for (AttentionSizes { window, .. }, plan) in &self.plans {
+            let ([inputs @ .., d_output], [d_inputs @ .., output]) = (whole_inputs, whole_results);
+            let (plan, output) = (Plan(&self.cudnn, plan), [output, log_sums.as_slice()]);
+            plan.forward((queue, scratch), inputs, output)?;
+            plan.backward((queue, scratch), inputs, output, d_output, d_inputs)?;
+            let found = take_results()?;
+
+            let ([inputs @ .., d_output], [d_inputs @ .., output]) = (last_inputs, last_results);
+            Plain::new(alone, *window).forward((queue, scratch), inputs, output)?;
+            Plain::new(alone, *window).backward((queue, scratch), inputs, d_output, d_inputs)?;
+            let names = ["queries' gradient", "keys' gradient", "values' gradient", "output"];
+            for ((name, found), expected) in names.into_iter().zip(found).zip(take_results()?) {
+                let error = relative_error(&found, &expected);
+                if error.is_nan() || error > TOLERANCE {
+                    return Ok(Some(format!(
+                        "cuDNN's {name} is {:.1}% off the plain path's",
+                        100.0 * error
+                    )));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn relative_error(found: &[bf16], expected: &[bf16]) -> f64 {
+    let (mut errors, mut squares) = (0.0, 0.0);
+    for (found, expected) in found.iter().zip(expected) {
+        errors += f64::from(found.to_f32() - expected.to_f32()).powi(2);
+        squares += f64::from(expected.to_f32()).powi(2);
+    }
+    (errors / squares).sqrt()
+}
+
+impl Plan<'_> {
+    pub fn forward(
+        &self,
+        (queue, scratch): (&Queue, &mut Scratch),
+        inputs: [Slice; 3],
+        [output, log_sums]: [Slice; 2],
+    ) -> Result<(), Error> {
+        let [workspace] = scratch.cut(&queue.stream, [(U8, self.1.workspace_bytes())])?;
+        self.1.forward(self.0, inputs, output, log_sums, workspace)?;
+        queue.queued(|| "cuDNN attention".into())
+    }
+
+    pub fn backward(
+        &self,
+        (queue, scratch): (&Queue, &mut Scratch),
+        inputs: [Slice; 3],
+        [output, log_sums]: [Slice; 2],
+        d_output: Slice,
+        d_inputs: [Slice; 3],
+    ) -> Result<(), Error> {
+        let [workspace] = scratch.cut(&queue.stream, [(U8, self.1.workspace_bytes())])?;
+        self.1.backward(self.0, inputs, output, log_sums, d_output, d_inputs, workspace)?;
+        queue.queued(|| "cuDNN attention backward".into())
+    }
+}
