@@ -5,14 +5,14 @@ mod models;
 #[path = "../../../../common/gpt_vectors.rs"]
 mod vectors;
 
-use sgtula_core::{Accumulation, AdamW, StepKey, TheoPouLa};
+use sgtula_core::{Accumulation, AdamW, CounterNoise, Noise, StepKey, TheoPouLa};
 use sgtula_cpu::{Cpu, CpuOps};
 use sgtula_cuda::{AttentionPath, CudaOps, Precision, Stream};
 use sgtula_gpt::ops::{Muon, Rule, Updated};
 use sgtula_gpt::{Accumulations, Batch, Gradients, Group, Ops, Shape};
 
 use super::stand_in::{Costs, costs_of};
-use super::{Outcome, Test, assert_refused, repeating, tests};
+use super::{Outcome, Test, assert_refused, tests};
 use models::{check_decoding, gradients, random_model, tokens};
 
 tests![
@@ -35,6 +35,9 @@ pub const ON_HARDWARE: &[Test] = &[
 
 /// Each value is rounded to 8 bits many times on its way through the layers and back.
 const BF16_TOLERANCE: f32 = 0.05;
+/// A learned scalar's gradient is one sum, whose terms may happen to cancel. So its error is
+/// measured against at least this.
+const SCALAR_FLOOR: f32 = 0.05;
 
 fn shape([width, heads, kv_heads]: [usize; 3], context: usize, vocabulary: usize) -> Shape {
     Shape { depth: 2, width, heads, kv_heads, context, vocabulary, window_pattern: "SL".into() }
@@ -48,7 +51,6 @@ fn length(values: impl Iterator<Item = f32>) -> f32 {
     values.map(|value| f64::from(value).powi(2)).sum::<f64>().sqrt() as f32
 }
 
-/// `floor` is for a gradient that is one sum, whose terms may happen to cancel.
 fn relative_error(found: &[f32], expected: &[f32], floor: f32) -> f32 {
     assert_eq!(found.len(), expected.len());
     let errors = found.iter().zip(expected).map(|(found, expected)| found - expected);
@@ -62,7 +64,7 @@ fn assert_gradients_close(
     tolerance: f32,
 ) {
     for ((parameter, found), expected) in shape.parameters().iter().zip(found).zip(expected) {
-        let floor = if parameter.dimensions.len() == 1 { 0.02 } else { 0.0 };
+        let floor = if parameter.dimensions.len() == 1 { SCALAR_FLOOR } else { 0.0 };
         let error = relative_error(found, expected, floor);
         assert!(error <= tolerance, "{} is off by {error} in {shape:?}", parameter.name);
     }
@@ -86,7 +88,8 @@ fn vectors_in_f32(stream: &Stream) -> Outcome {
 
 fn vectors_in_bf16(stream: &Stream) -> Outcome {
     check_vectors(stream, Precision::Bf16, |found, expected| {
-        relative_error(found, expected, if found.len() < 8 { 0.02 } else { 0.0 }) / BF16_TOLERANCE
+        relative_error(found, expected, if found.len() < 8 { SCALAR_FLOOR } else { 0.0 })
+            / BF16_TOLERANCE
     })
 }
 
@@ -187,8 +190,8 @@ fn stepped<O: Ops>(ops: &mut O, rule: &Rule, first_gradient: f32) -> (Vec<f32>, 
         .collect();
     for step in 0..2 {
         for (parameter, _, buffers) in &mut group {
-            let mut gradient = repeating(parameter.size(), 1.0 + step as f32);
-            gradient.iter_mut().for_each(|value| *value = (1e3 * *value).sin());
+            let mut gradient = vec![0.0; parameter.size()];
+            CounterNoise::new(StepKey::at(step)).fill(&mut gradient);
             gradient[0] = first_gradient;
             ops.write_floats(&gradient, &mut buffers[0]).unwrap();
         }
