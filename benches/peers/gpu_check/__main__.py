@@ -11,10 +11,15 @@ from pathlib import Path
 
 from harness import ROOT
 
-from . import steps, training, wgpu
+from . import python, steps, training, wgpu
 from .checker import Checker
 
-PARTS = {"steps": steps.check, "wgpu": wgpu.check, "training": training.check}
+PARTS = {
+    "steps": steps.check,
+    "wgpu": wgpu.check,
+    "training": training.check,
+    "python": python.check,
+}
 
 
 def main() -> None:

@@ -249,6 +249,11 @@ def summary(output: str) -> str:
     return lines[-1][:400] if lines else "it printed nothing"
 
 
+def training_setup(output: str) -> str:
+    """What `sgtula train` ran on, which shows whether it fell back to plain attention."""
+    return "; ".join(re.findall(r"^backend: (.*)", output, re.MULTILINE))
+
+
 def json_lines(output: str) -> list[str]:
     """Leaves out a last line that is still being written."""
     return re.findall(r'^\{".*\n', output, re.MULTILINE)

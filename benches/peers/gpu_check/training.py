@@ -7,11 +7,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from .checker import Checker, Row, attempt, attempt_together, last_json
+from .checker import Checker, Failed, Row, attempt, attempt_together, last_json, training_setup
 from .training_speed import Contest
 
 TESTS_END, RUNS_END = 90, 130
-# Rounding sends two runs apart about as far as another seed does.
+# On the CPU, other rounding or another seed moves the result by under 1%.
 BITS_TOLERANCE = 0.03
 PLAIN = "--backend=cuda", "--attention=plain"
 WAYS = {
@@ -27,7 +27,7 @@ def real_text() -> list[Path]:
     return [path] if path.is_file() else []
 
 
-def bits_per_byte(checker: Checker, *flags: str, **variables: str) -> float:
+def train(checker: Checker, *flags: str, **variables: str) -> str:
     command = [checker.binaries / "sgtula", "train", *real_text(), *flags, "--json"]
     command += ["--out", checker.new_folder(), "--validate-every=0", "--sample-tokens=8"]
     if checker.rehearsal:
@@ -35,22 +35,26 @@ def bits_per_byte(checker: Checker, *flags: str, **variables: str) -> float:
         command += ["--validation-tokens=32"]
     else:
         command += ["--steps=300", "--validation-tokens=65536"]
-    return float(last_json(checker.run(command, RUNS_END, **variables))["val_bpb"])
+    return checker.run(command, RUNS_END, **variables)
 
 
-def one_rank() -> dict[str, str]:
-    """The variables that torchrun would set."""
+def train_as_one_rank(checker: Checker) -> str:
+    """With torchrun's variables, and plain attention, which gives the same bits every time."""
     with socket.create_server(("127.0.0.1", 0)) as server:
-        address, port = server.getsockname()
-    ranks = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1"}
-    return ranks | {"MASTER_ADDR": address, "MASTER_PORT": str(port)}
+        address, port = map(str, server.getsockname())
+    variables = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "NCCL_DEBUG": "WARN"}
+    variables |= {"MASTER_ADDR": address, "MASTER_PORT": port, "SGTULA_PORT": port}
+    output = train(checker, *PLAIN, **variables)
+    if not checker.rehearsal and "NCCL version" not in output:
+        raise Failed("it trained, but NCCL did not announce itself")
+    return output
 
 
-def near(found: Future[float], expected: Future[float], tolerance: float, name: str) -> list[Row]:
-    bits, reference = found.result(), expected.result()
+def near(found: Future[str], expected: Future[str], tolerance: float, name: str) -> list[Row]:
+    bits, reference = (last_json(run.result())["val_bpb"] for run in (found, expected))
+    result = f"{bits:.6f} bits per byte, against {reference:.6f}; {training_setup(found.result())}"
     verdict = "pass" if abs(bits - reference) <= tolerance * reference else "FAIL"
-    target = f"within {tolerance:.0%}" if tolerance else "equal"
-    return [Row(name, f"{bits:.6f} bits per byte, against {reference:.6f}", verdict, target)]
+    return [Row(name, result, verdict, f"within {tolerance:.0%}" if tolerance else "equal")]
 
 
 def check(checker: Checker) -> Iterator[Row]:
@@ -61,15 +65,13 @@ def check(checker: Checker) -> Iterator[Row]:
     contest = Contest(checker)
     text = "Tiny Shakespeare" if real_text() else "the built-in text"
     with ThreadPoolExecutor(len(WAYS) + 2) as pool:
-        train = partial(bits_per_byte, checker)
-        cpu = pool.submit(train, "--backend=cpu", "--threads=2")
+        cpu = pool.submit(train, checker, "--backend=cpu", "--threads=2")
         # Alone on the GPU, so that the driver compiles the kernels once.
         chosen = "::gpt::vectors" if checker.rehearsal else "::gpt::"
         yield from attempt("model tests", checker.tests(chosen, end=TESTS_END))
 
-        runs = {flags: pool.submit(train, *flags) for flags in WAYS.values()}
-        # cuDNN's attention need not give the same bits twice.
-        ranked = pool.submit(train, *PLAIN, **one_rank())
+        runs = {flags: pool.submit(train, checker, *flags) for flags in WAYS.values()}
+        ranked = pool.submit(train_as_one_rank, checker)
         checks = {
             "NCCL tests": checker.tests("::nccl::", end=RUNS_END),
             "model vectors, memcheck": checker.sanitized(

@@ -15,7 +15,17 @@ from harness import MI, ROOT
 from training import Run
 
 from . import zipf
-from .checker import Checker, Child, Failed, Row, Skipped, attempt, json_lines, last_json
+from .checker import (
+    Checker,
+    Child,
+    Failed,
+    Row,
+    Skipped,
+    attempt,
+    json_lines,
+    last_json,
+    training_setup,
+)
 
 COMPILED_END, END = 240, 330
 SPEED_TARGET, MEMORY_TARGET = 1.3, 0.7
@@ -149,7 +159,8 @@ class Contest:
             raise Failed("some gradients were not finite")
         speed = run.batch_tokens / statistics.median(step["seconds"] for step in timed)
         found = Measured(sequences, speed, mebibytes)
-        rows = [self.described(name, run, found, f"loss {timed[-1]['loss']:.2f}")]
+        notes = f"loss {timed[-1]['loss']:.2f}; {training_setup(child.output())}"
+        rows = [self.described(name, run, found, notes)]
         return rows + (self.compared(f"depth {run.depth}", found, theirs) if theirs else [])
 
     def described(self, name: str, run: Run, found: Measured, notes: str) -> Row:
