@@ -182,6 +182,7 @@ impl<O: Ops> PendingBackward<'_, O> {
         }
 
         let Flow { smeared, branch, stream, .. } = self.flow;
+        ops.add(pass, stream, smeared)?;
         let sinks = self.sinks.several([layout.smear_gate, layout.smear_strength]);
         ops.smear_backward(pass, model.smear(&trace.embedded.values), smeared, branch, sinks)?;
         ops.norm_backward(pass, &trace.embedded, branch, stream, Replace)?;
@@ -242,27 +243,25 @@ impl<O: Ops> PendingBackward<'_, O> {
             let table = model.gated_table(places, &batch.trace.tokens, input);
             ops.gated_table_backward(pass, table, d_values, branch, sinks.several(places))?;
         }
-        ops.norm_backward(pass, &layer.attention_input, branch, stream, Add)
+        Ok(())
     }
 
-    /// Passes the stream's gradient back to the layer before, and to the smeared input.
+    /// Passes the gradients of the stream and of the attention's input back to the layer before,
+    /// and to the smeared input.
     fn entry(&mut self, ops: &mut O, index: usize) -> Result<(), Error> {
         let Self { model, batch: Batch { trace, .. }, pass, ref mut sinks, .. } = *self;
         let Flow { stream, branch, smeared, .. } = self.flow;
         let before =
             index.checked_sub(1).map_or(&trace.smeared, |before| &trace.layers[before].output);
-        let [residual, input] = model.entry_terms(index, before, &trace.smeared);
-
+        let terms = model.entry_terms(index, before, &trace.smeared);
         let write = if index + 1 == model.shape.depth { Replace } else { Add };
-        ops.term_backward(
+        ops.blend_and_norm_backward(
             pass,
-            input,
-            stream,
+            (terms, &trace.layers[index].attention_input),
+            [stream, branch],
             (smeared, write),
-            sinks.one(model.layout.input_scales),
+            sinks.several([model.layout.residual_scales, model.layout.input_scales]),
         )?;
-        let target = if index == 0 { (smeared, Add) } else { (&mut *branch, Replace) };
-        ops.term_backward(pass, residual, stream, target, sinks.one(model.layout.residual_scales))?;
         mem::swap(stream, branch);
         Ok(())
     }

@@ -108,8 +108,8 @@ impl<O: Ops> Model<O> {
 
         let mut stream = &*smeared;
         for (index, layer) in layers.iter_mut().enumerate() {
-            let [residual, input] = self.entry_terms(index, stream, smeared);
-            ops.blend(pass, Some(residual), input, &mut layer.output)?;
+            let terms = self.entry_terms(index, stream, smeared);
+            ops.blend_and_norm(pass, terms, &mut layer.output, &mut layer.attention_input)?;
             let cached = cache.as_mut().map(|cache| &mut cache.keys_and_values[index]);
             self.add_attention(ops, pass, index, tokens, layer, cached)?;
             self.add_mlp(ops, pass, index, layer)?;
@@ -131,7 +131,6 @@ impl<O: Ops> Model<O> {
         cache: Option<&mut [O::Activations; 2]>,
     ) -> Result<(), Error> {
         let (shape, at, products) = (&self.shape, self.layout.layers[index], Products::of(pass));
-        ops.norm(pass, &layer.output, &mut layer.attention_input)?;
         let input = &layer.attention_input.values;
         for (product, weights, output) in [
             (products.square, at.query, &mut layer.queries.values),

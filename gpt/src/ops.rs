@@ -281,6 +281,40 @@ pub trait Ops {
         weights: Sink<Self>,
     ) -> Done;
 
+    /// Adds `source` to `target`.
+    fn add(
+        &mut self,
+        pass: Pass,
+        source: &Self::Activations,
+        target: &mut Self::Activations,
+    ) -> Done;
+
+    /// A blend, and then its norm. A backend may save a pass over memory.
+    fn blend_and_norm(
+        &mut self,
+        pass: Pass,
+        [first, second]: [Term<Self>; 2],
+        sum: &mut Self::Activations,
+        normed: &mut Normed<Self>,
+    ) -> Done {
+        self.blend(pass, Some(first), second, sum)?;
+        self.norm(pass, sum, normed)
+    }
+    /// The gradients of [`Self::blend_and_norm`], from those of both its results. That of the first
+    /// term's values replaces `d_normed`, and `d_sum` may be overwritten.
+    fn blend_and_norm_backward(
+        &mut self,
+        pass: Pass,
+        ([first, second], normed): ([Term<Self>; 2], &Normed<Self>),
+        [d_sum, d_normed]: [&mut Self::Activations; 2],
+        d_second: (&mut Self::Activations, Write),
+        [first_sink, second_sink]: [Sink<Self>; 2],
+    ) -> Done {
+        self.norm_backward(pass, normed, d_normed, d_sum, Write::Add)?;
+        self.term_backward(pass, second, d_sum, d_second, second_sink)?;
+        self.term_backward(pass, first, d_sum, (d_normed, Write::Replace), first_sink)
+    }
+
     /// `input · weightsᵀ`.
     fn linear(
         &mut self,

@@ -12,7 +12,10 @@ from pathlib import Path
 
 ARCHITECTURES = ["sm_80", "sm_90"]
 # These stream through tensors, and all but the norm write to them.
-STREAMING = re.compile(r"(theopoula|folded|adamw|langevin|norm)_(f32|bf16|mixed|f64)")
+STREAMING = re.compile(
+    r"(theopoula|folded|adamw|langevin|norm)_(f32|bf16|mixed|f64)"
+    r"|(?!add_up|finish_loss|gate_|open_gates|muon_s[qh])\w+_wide"
+)
 # These sum over a block, once.
 REDUCING = re.compile(r"(norm|prepare)_\w+")
 
@@ -46,7 +49,7 @@ def check_assembled(path: Path, architecture: str, kernels: set[str]) -> Iterato
         # One thread runs `prepare`, so its stack costs nothing.
         if stores or loads or (stack and not name.startswith("prepare")):
             yield f"{name} has a stack of {stack} bytes on {architecture}, and spills {stores}"
-        accesses = ["LDG"] if name.startswith("norm") else ["LDG", "STG"]
+        accesses = ["LDG"] if name.startswith("norm_") else ["LDG", "STG"]
         for access in accesses if STREAMING.fullmatch(name) else []:
             if not re.search(rf"{access}\.E[\w.]*\.128", listings[name]):
                 yield f"{name} has no 128-bit {access} on {architecture}"

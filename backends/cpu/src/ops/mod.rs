@@ -203,6 +203,11 @@ impl Ops for CpuOps {
         Ok(())
     }
 
+    fn add(&mut self, pass: Pass, source: &Buffer, target: &mut Buffer) -> Done {
+        self.cpu.blend(None, (1.0, source), &mut target[..pass.rows() * pass.shape.width]);
+        Ok(())
+    }
+
     fn term_backward(
         &mut self,
         pass: Pass,

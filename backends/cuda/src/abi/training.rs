@@ -124,6 +124,17 @@ jobs! {
         add: bool,
     }
     blend: Blend { terms: [u64; 2], factors: [Factor; 2], output: u64, }
+    /// The norm's input is the blend's output.
+    blend_and_normalise: BlendAndNormalise { blend: Blend, norm: Normalise, }
+    /// The norm's `d_input` is only read. Its `d_output` is replaced by the first term's gradient.
+    /// Each of `products` gets an `f32` for each row: a term's values times the sum's gradient.
+    blend_and_normalise_backward: BlendAndNormaliseBackward {
+        blend: Blend,
+        norm: NormaliseBackward,
+        d_second: u64,
+        add_to_second: bool,
+        products: [u64; 2],
+    }
     /// `products` gets an `f32` for each row: `values · d_output`.
     term_backward: TermBackward {
         values: u64,

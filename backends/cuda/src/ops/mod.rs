@@ -20,10 +20,12 @@ pub use attention::AttentionPath;
 pub use buffers::{Activations, ModelWeights, Precision, Tokens};
 pub use profile::Spent;
 
+use crate::abi::training::BlendAndNormalise;
 use crate::driver::Uploads;
 use crate::{Buffer, Cuda, Error, Stream};
 use buffers::{Scratch, read};
 use queue::{Grid, Queue};
+use rowwise::stream_grid;
 
 type Done = Result<(), Failure>;
 
@@ -150,7 +152,7 @@ impl Ops for CudaOps {
     }
 
     fn norm(&mut self, pass: Pass, input: &Activations, output: &mut Normed<Self>) -> Done {
-        Ok(self.queue.norm(pass, input, output)?)
+        Ok(self.queue.launch(stream_grid(pass), self.queue.norm_job(pass, input, output)?)?)
     }
 
     fn norm_backward(
@@ -161,7 +163,8 @@ impl Ops for CudaOps {
         d_input: &mut Activations,
         write: Write,
     ) -> Done {
-        Ok(self.queue.norm_backward(pass, output, d_output, (d_input, write))?)
+        let job = self.queue.norm_backward_job(pass, output, d_output, (d_input, write))?;
+        Ok(self.queue.launch(stream_grid(pass), job)?)
     }
 
     fn smear(&mut self, pass: Pass, smear: Smear<Self>, output: &mut Activations) -> Done {
@@ -186,7 +189,43 @@ impl Ops for CudaOps {
         second: Term<Self>,
         output: &mut Activations,
     ) -> Done {
-        Ok(self.queue.blend(pass, first, second, output)?)
+        let job = self.queue.blend_job(pass, [first.as_ref(), Some(&second)], output)?;
+        Ok(self.queue.launch(stream_grid(pass), job)?)
+    }
+
+    fn add(&mut self, pass: Pass, source: &Activations, target: &mut Activations) -> Done {
+        let mut job = self.queue.blend_job(pass, [None, None], target)?;
+        job.terms[1] = self.queue.rows(source, stream_grid(pass))?;
+        Ok(self.queue.launch(stream_grid(pass), job)?)
+    }
+
+    fn blend_and_norm(
+        &mut self,
+        pass: Pass,
+        terms: [Term<Self>; 2],
+        sum: &mut Activations,
+        normed: &mut Normed<Self>,
+    ) -> Done {
+        let blend = self.queue.blend_job(pass, terms.each_ref().map(Some), sum)?;
+        let job = BlendAndNormalise { blend, norm: self.queue.norm_job(pass, sum, normed)? };
+        Ok(self.queue.launch(stream_grid(pass), job)?)
+    }
+
+    fn blend_and_norm_backward(
+        &mut self,
+        pass: Pass,
+        forward: ([Term<Self>; 2], &Normed<Self>),
+        [d_sum, d_normed]: [&mut Activations; 2],
+        (d_second, write): (&mut Activations, Write),
+        sinks: [Sink<Self>; 2],
+    ) -> Done {
+        Ok(self.queue_blend_and_norm_backward(
+            pass,
+            forward,
+            [d_sum, d_normed],
+            (d_second, write),
+            sinks,
+        )?)
     }
 
     fn term_backward(

@@ -50,57 +50,62 @@ impl Queue {
         self.add_up([1, room.len()], room, target)
     }
 
-    pub fn norm(
+    pub fn norm_job(
         &self,
         pass: Pass,
         input: &Activations,
         output: &Normed<CudaOps>,
-    ) -> Result<(), Error> {
-        let grid = stream_grid(pass);
-        let job = Normalise {
-            input: self.rows(input, grid)?,
-            output: self.rows(&output.values, grid)?,
+    ) -> Result<Normalise, Error> {
+        Ok(Normalise {
+            input: self.rows(input, stream_grid(pass))?,
+            output: self.rows(&output.values, stream_grid(pass))?,
             factors: self.floats(&output.factors, pass.rows())?,
-        };
-        self.launch(grid, job)
+        })
     }
 
-    pub fn norm_backward(
+    pub fn norm_backward_job(
         &self,
         pass: Pass,
         output: &Normed<CudaOps>,
         d_output: &Activations,
         (d_input, write): (&Activations, Write),
-    ) -> Result<(), Error> {
-        let grid = stream_grid(pass);
-        let job = NormaliseBackward {
-            output: self.rows(&output.values, grid)?,
-            factors: self.floats(&output.factors, pass.rows())?,
-            d_output: self.rows(d_output, grid)?,
-            d_input: self.rows(d_input, grid)?,
-            add: write == Write::Add,
-        };
-        self.launch(grid, job)
+    ) -> Result<NormaliseBackward, Error> {
+        let Normalise { input: d_input, output, factors } = self.norm_job(pass, d_input, output)?;
+        let d_output = self.rows(d_output, stream_grid(pass))?;
+        Ok(NormaliseBackward { output, factors, d_output, d_input, add: write == Write::Add })
     }
 
-    pub fn blend(
+    /// A missing term is the output itself.
+    pub fn blend_job(
         &self,
         pass: Pass,
-        first: Option<Term<CudaOps>>,
-        second: Term<CudaOps>,
+        terms: [Option<&Term<CudaOps>>; 2],
         output: &Activations,
+    ) -> Result<Blend, Error> {
+        let output = self.rows(output, stream_grid(pass))?;
+        let mut job =
+            Blend { terms: [output; 2], factors: [Factor { address: 0, sign: 1.0 }; 2], output };
+        for (place, term) in terms.into_iter().enumerate() {
+            if let Some(&Term { weights, index, sign, values }) = term {
+                job.terms[place] = self.rows(values, stream_grid(pass))?;
+                job.factors[place] = self.factor(weights, index, sign)?;
+            }
+        }
+        Ok(job)
+    }
+
+    /// Adds the sum of a term's products to its weight's gradient.
+    fn total_for(
+        &self,
+        term: &Term<CudaOps>,
+        [products, room]: [Slice; 2],
+        sink: Sink<CudaOps>,
     ) -> Result<(), Error> {
-        let grid = stream_grid(pass);
-        let output = self.rows(output, grid)?;
-        let resolve = |Term { weights, index, sign, values }: Term<CudaOps>| {
-            Ok::<_, Error>((self.rows(values, grid)?, self.factor(weights, index, sign)?))
+        let how = Accumulation {
+            gain: sink.accumulation.gain * f64::from(term.sign),
+            ..sink.accumulation
         };
-        let first = first.map_or(Ok((output, Factor { address: 0, sign: 1.0 })), resolve)?;
-        let second = resolve(second)?;
-        self.launch(
-            grid,
-            Blend { terms: [first.0, second.0], factors: [first.1, second.1], output },
-        )
+        self.total(products, room, (sink.buffer.slice(term.index..term.index + 1)?, how))
     }
 
     /// Each launch row is half of a head.
@@ -202,7 +207,7 @@ impl CudaOps {
         term: Term<Self>,
         d_output: &Activations,
         (d_values, write): (&Activations, Write),
-        Sink { buffer, accumulation: how }: Sink<Self>,
+        sink: Sink<Self>,
     ) -> Result<(), Error> {
         let (queue, grid, rows) = (&self.queue, stream_grid(pass), pass.rows());
         let [products, room] = self.scratch.cut(&queue.stream, [(F32, rows), total_room(rows)])?;
@@ -215,7 +220,29 @@ impl CudaOps {
             add: write == Write::Add,
         };
         queue.launch(grid, job)?;
-        let how = Accumulation { gain: how.gain * f64::from(term.sign), ..how };
-        queue.total(products, room, (buffer.slice(term.index..term.index + 1)?, how))
+        queue.total_for(&term, [products, room], sink)
+    }
+
+    pub(super) fn queue_blend_and_norm_backward(
+        &mut self,
+        pass: Pass,
+        (terms, normed): ([Term<Self>; 2], &Normed<Self>),
+        [d_sum, d_normed]: [&Activations; 2],
+        (d_second, write): (&Activations, Write),
+        [first_sink, second_sink]: [Sink<Self>; 2],
+    ) -> Result<(), Error> {
+        let (queue, grid, rows) = (&self.queue, stream_grid(pass), pass.rows());
+        let [firsts, seconds, room] =
+            self.scratch.cut(&queue.stream, [(F32, rows), (F32, rows), total_room(rows)])?;
+        let job = BlendAndNormaliseBackward {
+            blend: queue.blend_job(pass, terms.each_ref().map(Some), d_sum)?,
+            norm: queue.norm_backward_job(pass, normed, d_normed, (d_sum, Write::Add))?,
+            d_second: queue.rows(d_second, grid)?,
+            add_to_second: write == Write::Add,
+            products: [queue.floats(firsts, rows)?, queue.floats(seconds, rows)?],
+        };
+        queue.launch(grid, job)?;
+        queue.total_for(&terms[0], [firsts, room], first_sink)?;
+        queue.total_for(&terms[1], [seconds, room], second_sink)
     }
 }

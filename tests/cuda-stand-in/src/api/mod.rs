@@ -26,6 +26,7 @@ macro_rules! export {
 mod contexts;
 mod costs;
 pub mod cublas;
+mod cudnn;
 mod events;
 mod kernels;
 mod memory;

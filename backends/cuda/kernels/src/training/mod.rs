@@ -43,6 +43,8 @@ variants! {
         normalise(Normalise),
         normalise_backward(NormaliseBackward),
         blend(Blend),
+        blend_and_normalise(BlendAndNormalise),
+        blend_and_normalise_backward(BlendAndNormaliseBackward),
         term_backward(TermBackward),
         scale_rows(ScaleRows),
         squared_relu(SquaredRelu),

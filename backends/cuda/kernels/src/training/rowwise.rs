@@ -17,26 +17,40 @@ pub fn norm_factor(squares: f32, len: u32) -> f32 {
 
 #[inline(always)]
 pub fn normalise<S: Stored, const N: usize>(team: Team<N>, job: &Normalise) {
-    let (input, output) = (team.own::<S>(job.input), team.own::<S>(job.output));
-    let mut squares = 0.0;
+    let (input, mut squares) = (team.own::<S>(job.input), 0.0);
     team.stream(|at| input.get(at), |_, x| squares = add_dot(squares, x, x));
+    divide_by_norm::<S, N>(team, job, squares);
+}
+
+/// `squares` is this lane's share of the input's.
+#[inline(always)]
+fn divide_by_norm<S: Stored, const N: usize>(team: Team<N>, job: &Normalise, squares: f32) {
+    let (input, output) = (team.own::<S>(job.input), team.own::<S>(job.output));
     let factor = norm_factor(team.sum(squares), team.rows.len);
     team.note(job.factors, factor);
     team.stream(|at| input.get(at), |at, x| output.set(at, scaled(factor, x)));
 }
 
+/// Returns what adds a norm's gradient to a run, given that run of its output and of that's gradient.
 #[inline(always)]
-pub fn normalise_backward<S: Stored, const N: usize>(team: Team<N>, job: &NormaliseBackward) {
-    let [y, dy, dx] = [job.output, job.d_output, job.d_input].map(|buffer| team.own::<S>(buffer));
+fn norm_gradient<S: Stored, const N: usize>(
+    team: Team<N>,
+    job: &NormaliseBackward,
+) -> impl Fn([[f32; N]; 3]) -> [f32; N] {
+    let (y, dy) = (team.own::<S>(job.output), team.own::<S>(job.d_output));
     let (factor, mut product) = (element::<f32>(job.factors, team.row), 0.0);
     team.stream(|at| (y.get(at), dy.get(at)), |_, (y, dy)| product = add_dot(product, y, dy));
     let along = -team.sum(product) / team.rows.len as f32;
-    let old = if job.add { dx } else { dy };
+    move |[old, y, dy]| add_scaled(old, factor, add_scaled(dy, along, y))
+}
+
+#[inline(always)]
+pub fn normalise_backward<S: Stored, const N: usize>(team: Team<N>, job: &NormaliseBackward) {
+    let [y, dy, dx] = [job.output, job.d_output, job.d_input].map(|buffer| team.own::<S>(buffer));
+    let (with_gradient, old) = (norm_gradient::<S, N>(team, job), if job.add { dx } else { dy });
     team.stream(
         |at| (old.get(at), y.get(at), dy.get(at)),
-        |at, (old, y, dy)| {
-            dx.set(at, add_scaled(kept(job.add, old), factor, add_scaled(dy, along, y)));
-        },
+        |at, (old, y, dy)| dx.set(at, with_gradient([kept(job.add, old), y, dy])),
     );
 }
 
@@ -47,17 +61,56 @@ fn kept<const N: usize>(add: bool, old: [f32; N]) -> [f32; N] {
     if add { old } else { [0.0; N] }
 }
 
+/// Returns this lane's share of the output's squares.
 #[inline(always)]
-pub fn blend<S: Stored, const N: usize>(team: Team<N>, job: &Blend) {
-    let ([first, second], output) =
-        (job.terms.map(|term| team.own::<S>(term)), team.own::<S>(job.output));
-    let factors = job.factors.map(value_of);
+fn write_blend<S: Stored, const N: usize>(team: Team<N>, job: &Blend) -> f32 {
+    let [first, second] = job.terms.map(|term| team.own::<S>(term));
+    let (factors, output, mut squares) =
+        (job.factors.map(value_of), team.own::<S>(job.output), 0.0);
     team.stream(
         |at| (first.get(at), second.get(at)),
         |at, (first, second)| {
-            output.set(at, add_scaled(scaled(factors[0], first), factors[1], second));
+            let sum = add_scaled(scaled(factors[0], first), factors[1], second);
+            squares = add_dot(squares, sum, sum);
+            output.set(at, sum);
         },
     );
+    squares
+}
+
+#[inline(always)]
+pub fn blend<S: Stored, const N: usize>(team: Team<N>, job: &Blend) {
+    write_blend::<S, N>(team, job);
+}
+
+#[inline(always)]
+pub fn blend_and_normalise<S: Stored, const N: usize>(team: Team<N>, job: &BlendAndNormalise) {
+    divide_by_norm::<S, N>(team, &job.norm, write_blend::<S, N>(team, &job.blend));
+}
+
+#[inline(always)]
+pub fn blend_and_normalise_backward<S: Stored, const N: usize>(
+    team: Team<N>,
+    job: &BlendAndNormaliseBackward,
+) {
+    let (BlendAndNormaliseBackward { blend, norm, .. }, own) =
+        (job, |buffer| team.own::<S>(buffer));
+    let (dy, d_second, factors) =
+        (own(norm.d_output), own(job.d_second), blend.factors.map(value_of));
+    let (with_gradient, old) =
+        (norm_gradient::<S, N>(team, norm), if job.add_to_second { d_second } else { dy });
+    let mut products = [0.0; 2];
+    team.each(|at| {
+        let (first, second, old) =
+            (own(blend.terms[0]).get(at), own(blend.terms[1]).get(at), old.get(at));
+        let d_sum =
+            with_gradient([own(norm.d_input).get(at), own(norm.output).get(at), dy.get(at)]);
+        products = [add_dot(products[0], first, d_sum), add_dot(products[1], second, d_sum)];
+        dy.set(at, scaled(factors[0], d_sum));
+        d_second.set(at, add_scaled(kept(job.add_to_second, old), factors[1], d_sum));
+    });
+    team.note(job.products[0], team.sum(products[0]));
+    team.note(job.products[1], team.sum(products[1]));
 }
 
 #[inline(always)]

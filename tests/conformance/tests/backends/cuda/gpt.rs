@@ -22,6 +22,7 @@ tests![
     decoding_gives_the_losses_of_the_whole_sequence,
     every_rule_steps_as_on_the_cpu,
     muon_skips_a_matrix_whose_gradient_is_not_finite,
+    attention_is_fused_only_if_cudnn_agrees,
     a_later_step_neither_allocates_nor_waits,
     short_buffers_and_stray_tokens_are_refused,
 ];
@@ -237,6 +238,27 @@ fn muon_skips_a_matrix_whose_gradient_is_not_finite(stream: &Stream) -> Outcome 
         stepped(&mut CudaOps::new(stream.cuda(), Precision::Bf16)?, &MUON, f32::INFINITY);
     assert_eq!(skipped, 2 * weights.len() as u64);
     assert!(weights == stepped(&mut cpu(), &MUON, f32::INFINITY).0);
+    Ok(())
+}
+
+fn attention_is_fused_only_if_cudnn_agrees(stream: &Stream) -> Outcome {
+    let reason = |precision, shape: Shape| {
+        let mut both = [(); 2].map(|()| CudaOps::new(stream.cuda(), precision).unwrap());
+        let AttentionPath::Plain { reason } = both[0].prepare_attention(&shape, 2).unwrap() else {
+            return String::new();
+        };
+        let [refused, plain] =
+            both.map(|mut ops| gradients(&mut ops, shape.clone(), &[2], Accumulations::OVERWRITE));
+        assert!(refused == plain);
+        reason
+    };
+    assert!(reason(Precision::F32, shape([32, 2, 1], 9, 7)).contains("in f32"));
+    assert!(reason(Precision::Bf16, shape([24, 2, 1], 9, 7)).contains("a multiple of 8"));
+    // The stand-in's cuDNN computes nothing.
+    let emulated = stream.cuda().info().name.contains("stand-in");
+    let expected =
+        if emulated { "cuDNN's queries' gradient is 100.0% off the plain path's" } else { "" };
+    assert_eq!(reason(Precision::Bf16, shape([32, 2, 1], 9, 7)), expected);
     Ok(())
 }
 
