@@ -35,6 +35,13 @@ pub fn describe(cpu: &Cpu) -> String {
     format!("{} thread{plural} ({})", cpu.threads(), cpu.instruction_set().name())
 }
 
+/// The host's cores, whichever of them this process may use.
+pub fn all_cores() -> usize {
+    let mut system = sysinfo::System::new();
+    system.refresh_cpu_list(sysinfo::CpuRefreshKind::nothing());
+    system.cpus().len().max(Cpu::cores())
+}
+
 /// The bytes that this process may use, if the system says.
 pub fn memory() -> Option<u64> {
     let mut system = sysinfo::System::new();
@@ -49,6 +56,15 @@ pub fn check_memory(needed: f64, total: Option<u64>, remedy: &str) -> Result<()>
     ensure!(
         needed <= total,
         "this run needs {needed:.1} GB of memory, and the device has {total:.1} GB; {remedy}"
+    );
+    Ok(())
+}
+
+pub fn check_gpu_memory(needed: f64, free: u64, remedy: &str) -> Result<()> {
+    let [shown, shown_free] = [needed as u64, free].map(indicatif::DecimalBytes);
+    ensure!(
+        needed <= free as f64,
+        "this run needs {shown} of GPU memory, and {shown_free} is free; {remedy}"
     );
     Ok(())
 }

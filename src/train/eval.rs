@@ -8,21 +8,21 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Serialize;
-use sgtula_cpu::CpuOps;
 use sgtula_data::{Corpus, Sources};
 use sgtula_eval::{Bundle, Scores};
 use sgtula_gpt::{Batch, Ops};
 use sgtula_trainer::{Losses, Saved, Team, Trained, validate};
 
+use super::device::{Machine, Placement, with_ops};
 use super::directory::{CHECKPOINT, open_model};
 use super::job::open_corpus;
 use super::metrics::Figures;
 use super::options::Options;
-use super::plan::Plan;
+use super::plan::validation_tokens;
 use super::print;
 use super::progress::{Progress, log};
+use crate::interrupt;
 use crate::terminal::{Table, print_table, printable};
-use crate::{interrupt, machine};
 
 const MOST_TOKENS: u64 = 1 << 24;
 
@@ -50,12 +50,11 @@ pub struct Arguments {
     /// The most items of each CORE task [default: all]
     #[arg(long, value_name = "N", requires = "core")]
     core_items: Option<NonZeroUsize>,
-    /// [default: one per core]
-    #[arg(long, value_name = "N")]
-    threads: Option<usize>,
     /// End the output with one line of JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    placement: Placement,
 }
 
 #[derive(Serialize)]
@@ -74,11 +73,18 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         ([], None) => Some(arguments.own_data(&saved)?),
         _ => Some((Corpus::open(&arguments.sources(), saved.tokenizer().clone())?, MOST_TOKENS)),
     };
-    let ops = &mut CpuOps::new(machine::cpu(arguments.threads)?);
-    let trained = saved.trained(ops)?;
-    let measure = |(corpus, most)| arguments.measure(ops, &trained, &corpus, most);
-    let figures = data.map(measure).transpose()?;
-    let scores = bundle.map(|bundle| core(ops, &trained, &bundle, arguments.core_items));
+    let (device, shape) = (Machine::default().choose(arguments.placement)?, saved.shape());
+    let wanted = arguments.batch_tokens.map(|tokens| (tokens.get() / shape.context).max(1));
+    let sequences =
+        data.as_ref().map(|_| device.evaluation_sequences(shape, wanted)).transpose()?;
+    let (ops, _) = device.open(sequences.map(|sequences| (shape, sequences)))?;
+    let (figures, scores) = with_ops!(ops, |ops| {
+        let ops = &mut { ops };
+        let trained = saved.trained(ops)?;
+        let measure = |(data, sequences)| arguments.measure(ops, &trained, data, sequences);
+        let figures = data.zip(sequences).map(measure).transpose()?;
+        (figures, bundle.map(|bundle| core(ops, &trained, &bundle, arguments.core_items)))
+    });
     let evaluation = Evaluation { figures, scores: scores.transpose()?.flatten() };
 
     print(arguments.json, &evaluation, |out| {
@@ -112,7 +118,7 @@ impl Arguments {
             let options: Options = checkpoint.notes()?;
             let corpus = open_corpus(&options, saved.tokenizer().clone())?;
             checkpoint.check_corpus(&corpus)?;
-            Ok((corpus, Plan::around(checkpoint.settings()?.clone(), &options)?.validation_tokens))
+            Ok((corpus, validation_tokens(checkpoint.settings()?, &options)?))
         };
         own().context("name the data to evaluate on, since the run's own cannot be found")
     }
@@ -121,18 +127,11 @@ impl Arguments {
         &self,
         ops: &mut O,
         trained: &Trained<O>,
-        corpus: &Corpus,
-        most: u64,
+        (corpus, most): (Corpus, u64),
+        sequences: usize,
     ) -> Result<Figures> {
         let (model, most) = (&trained.model, self.validation_tokens.map_or(most, u64::from));
-        let shape = model.shape();
-        let sequences = match self.batch_tokens {
-            Some(tokens) => (tokens.get() / shape.context).max(1),
-            None => shape.micro_batch_sequences(usize::MAX),
-        };
-        let batch_tokens = sequences * shape.context;
-        let bytes = 4.0 * batch_tokens as f64 * shape.values_per_token() as f64;
-        machine::check_memory(bytes, machine::memory(), "lower --batch-tokens")?;
+        let batch_tokens = sequences * model.shape().context;
         let batch = (&mut Batch::new(ops, model, batch_tokens)?, batch_tokens);
         log(format_args!("data: {}", corpus.describe()));
         let progress = Progress::new(most, 0, "tokens at most");
@@ -140,7 +139,7 @@ impl Arguments {
             progress.show(losses.tokens, format!("{:.3} bits per byte", losses.bits_per_byte()));
             ControlFlow::Continue(())
         };
-        Ok(validate((ops, &mut Team::alone()), model, batch, corpus, most, watch)?
+        Ok(validate((ops, &mut Team::alone()), model, batch, &corpus, most, watch)?
             .context("it was stopped")?
             .into())
     }

@@ -7,15 +7,15 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use clap::Args;
 use serde::Serialize;
-use sgtula_cpu::CpuOps;
 use sgtula_gpt::Ops;
-use sgtula_trainer::{Generator, Sampling, Trained};
+use sgtula_trainer::{Generator, Sampling, Saved, Trained};
 
+use super::device::{Machine, Placement, with_ops};
 use super::directory::open_model;
 use super::options::Options;
 use super::print;
+use crate::interrupt;
 use crate::terminal::printable;
-use crate::{interrupt, machine};
 
 const TEMPERATURE: f32 = 0.8;
 const SAMPLE_BYTES: usize = 400;
@@ -46,12 +46,11 @@ pub struct Arguments {
     /// Picks the draws
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// [default: one per core]
-    #[arg(long, value_name = "N")]
-    threads: Option<usize>,
     /// End the output with one line of JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    placement: Placement,
 }
 
 #[derive(Default, Serialize)]
@@ -63,9 +62,15 @@ struct Generated {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
+    let saved = open_model(&arguments.run)?;
+    let (ops, _) = Machine::default().choose(arguments.placement)?.open(None)?;
+    with_ops!(ops, |ops| write(ops, saved, arguments))
+}
+
+fn write<O: Ops>(mut ops: O, mut saved: Saved, arguments: &Arguments) -> Result<()> {
     let Arguments { ref prompt, temperature, top_k, seed, .. } = *arguments;
-    let ops = &mut CpuOps::new(machine::cpu(arguments.threads)?);
-    let trained = open_model(&arguments.run)?.trained(ops)?;
+    let ops = &mut ops;
+    let trained = saved.trained(ops)?;
     let mut generator =
         Generator::new(ops, &trained, prompt, Sampling { temperature, top_k, seed })?;
     let (mut generated, mut unfinished, start) = (Generated::default(), Vec::new(), Instant::now());

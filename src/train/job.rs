@@ -8,9 +8,10 @@ use sgtula_eval::Bundle;
 use sgtula_tokenizer::Tokenizer;
 use sgtula_trainer::{Preset, Saved};
 
+use super::device::{Device, GpuMemory, Machine};
 use super::directory::Directory;
 use super::options::{BYTES, Existing, Options};
-use super::plan::{Plan, with_rounding_choices};
+use super::plan::{self, Plan};
 use crate::machine;
 
 /// A frozen copy of the project's manual and sources. Editing it would change the default run.
@@ -19,6 +20,7 @@ const BUILT_IN_TEXT: &str = include_str!("built-in-text.txt");
 pub struct Job {
     pub options: Options,
     pub existing: Existing,
+    pub device: Device,
     pub plan: Plan,
     pub checkpoint: Option<Saved>,
     /// `None` if a preset is still without one.
@@ -33,33 +35,46 @@ pub struct Inputs {
 
 impl Job {
     /// `tokenizer` is the one that the options name, if they do. Nothing is written.
-    pub fn new(options: Options, tokenizer: Option<Tokenizer>, existing: Existing) -> Result<Self> {
+    pub fn new(
+        options: Options,
+        tokenizer: Option<Tokenizer>,
+        existing: Existing,
+        machine: &mut Machine,
+    ) -> Result<Self> {
         let Some(checkpoint) = Directory::inspect(options.out.as_deref(), existing)? else {
             if existing == Existing::Resume {
                 options.check_can_start_anew()?;
             }
             let tokenizer = tokenizer.or(options.preset.is_none().then(Tokenizer::bytes));
             let vocabulary = tokenizer.as_ref().map_or(Preset::VOCABULARY, Tokenizer::vocabulary);
-            let plan = Plan::new(&options, vocabulary)?;
-            return Ok(Self { options, existing, plan, checkpoint: None, tokenizer });
+            let settings = plan::settings(&options, vocabulary)?;
+            let device = machine.choose(options.placement())?;
+            let plan = Plan::new(settings, &options, &device)?;
+            return Ok(Self { options, existing, device, plan, checkpoint: None, tokenizer });
         };
         let first: Options = checkpoint.notes()?;
         let options = options.or(first.clone());
         // Both sides get today's defaults, so that a change of those does not strand a run.
-        let settings =
-            |options| Plan::new(options, checkpoint.shape().vocabulary).map(|plan| plan.settings);
+        let settings = |options| plan::settings(options, checkpoint.shape().vocabulary);
         checkpoint.check_settings(&settings(&options)?, &settings(&first)?)?;
-        let plan = Plan::around(
-            with_rounding_choices(checkpoint.settings()?.clone(), &options),
-            &options,
-        )?;
+        let device = machine.choose(options.placement())?;
+        let plan = Plan::new(checkpoint.settings()?.clone(), &options, &device)?;
         let tokenizer = tokenizer.or(Some(checkpoint.tokenizer().clone()));
-        Ok(Self { options, existing, plan, checkpoint: Some(checkpoint), tokenizer })
+        Ok(Self { options, existing, device, plan, checkpoint: Some(checkpoint), tokenizer })
     }
 
     pub fn check_memory(&self) -> Result<()> {
-        let remedy = "lower --depth, --width, --context or --micro-batch-tokens";
-        machine::check_memory(self.plan.memory_bytes as f64, machine::memory(), remedy)
+        let Plan { settings, memory_bytes, gpu_memory, .. } = &self.plan;
+        let remedy = match settings.pass_tokens() == settings.shape.context {
+            true => "that is with one sequence at a time, so lower --depth, --width or --context",
+            false => "lower --depth, --width, --context or --micro-batch-tokens",
+        };
+        if let Some(GpuMemory { bytes, free_bytes }) = *gpu_memory {
+            machine::check_gpu_memory(bytes as f64, free_bytes, remedy)?;
+        }
+        let sharing = self.device.launch.as_ref().and_then(|launch| launch.local_count);
+        let needed = *memory_bytes as f64 * sharing.unwrap_or(1) as f64;
+        machine::check_memory(needed, machine::memory(), remedy)
     }
 
     pub fn inputs(&self) -> Result<Inputs> {

@@ -1,10 +1,12 @@
 //! `sgtula train`, and the commands around it.
 
 pub mod compare;
+mod device;
 mod directory;
 pub mod eval;
 pub mod generate;
 mod job;
+mod keeper;
 mod metrics;
 mod options;
 mod plan;
@@ -21,6 +23,7 @@ use serde::Serialize;
 
 use crate::interrupt::Outcome;
 use crate::terminal::print_facts;
+use device::{Launch, Machine};
 use job::{Job, named_tokenizer};
 use options::Request;
 use progress::log;
@@ -36,17 +39,28 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { stop_at, request }: &Arguments) -> Result<Outcome> {
+    let launch = Launch::of_this_process()?;
+    let is_first_rank = launch.as_ref().is_none_or(|launch| launch.rank == 0);
+    if !is_first_rank {
+        progress::silence();
+    }
     let options = request.options()?;
     let tokenizer = named_tokenizer(&options)?;
-    let mut job = Job::new(options, tokenizer, request.existing())?;
+    let mut job =
+        Job::new(options, tokenizer, request.existing(), &mut Machine::of_launch(launch))?;
     if request.dry_run {
-        print(request.json, &job.plan.json(), |out| print_facts(out, &job.plan.facts()))?;
+        if is_first_rank {
+            print(request.json, &job.plan.json(), |out| print_facts(out, &job.plan.facts()))?;
+        }
         job.check_memory().unwrap_or_else(|error| log(format_args!("note: {error}")));
         return Ok(Outcome::Success);
     }
     job.check_memory()?;
     let inputs = job.inputs()?;
-    let (summary, _) = runner::run(&mut job, &inputs, *stop_at)?;
+    let Some((summary, _)) = runner::run(&mut job, &inputs, *stop_at)? else {
+        // Any other code would have the launcher kill the first rank while it still writes.
+        return Ok(Outcome::Success);
+    };
     summary.problem.iter().for_each(|problem| log(format_args!("{problem}")));
     print(request.json, &summary, |out| summary.print(out))?;
     Ok(summary.status.outcome())

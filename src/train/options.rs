@@ -4,12 +4,13 @@ use std::num::NonZeroUsize;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clap::Args;
 use clap::builder::PossibleValuesParser;
-use clap::{Args, ValueEnum};
 use serde::{Deserialize, Deserializer, Serialize};
 use sgtula_data::Sources;
 use sgtula_trainer::{Decay, MatrixOptimiser, PRESETS};
 
+use super::device::{Attention, Backend, Placement, Precision};
 use crate::text_file::read_text;
 
 // Checkpoints store this, so a field may be added but never removed or renamed.
@@ -25,11 +26,17 @@ pub struct Options {
     /// A row of the paper's Table 4. With --depth, the paper's rules carry it to that depth
     #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(PRESETS.map(|preset| preset.name)))]
     pub preset: Option<String>,
-    /// Where to run [default: auto]
-    #[arg(long)]
+    // The fields of `Placement`, which has their flags. Serde cannot flatten it and still refuse
+    // an unknown key.
+    #[arg(skip)]
     pub backend: Option<Backend>,
-    /// [default: one per core]
-    #[arg(long, value_name = "N")]
+    #[arg(skip)]
+    pub device: Option<u32>,
+    #[arg(skip)]
+    pub precision: Option<Precision>,
+    #[arg(skip)]
+    pub attention: Option<Attention>,
+    #[arg(skip)]
     pub threads: Option<usize>,
 
     /// Held-out data. May be repeated [default: the last shard, or the last tenth]
@@ -80,7 +87,7 @@ pub struct Options {
     #[arg(long, value_name = "N", help_heading = "Training")]
     #[serde(alias = "batch-tokens")]
     pub batch_tokens: Option<usize>,
-    /// Tokens per pass. A larger batch accumulates its gradient over several
+    /// Tokens per pass. A larger batch accumulates its gradient [default: what suits the device]
     #[arg(long, value_name = "N", help_heading = "Training")]
     #[serde(alias = "micro-batch-tokens")]
     pub micro_batch_tokens: Option<usize>,
@@ -142,13 +149,6 @@ pub struct Options {
     pub sample_tokens: Option<usize>,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Backend {
-    Auto,
-    Cpu,
-}
-
 /// What `--tokenizer` takes in place of a file.
 pub const BYTES: &str = "bytes";
 
@@ -160,9 +160,11 @@ impl Options {
         options.with_paths(|inner| Ok(path.with_file_name("").join(inner)))
     }
 
-    /// For a run that may be resumed from another directory.
-    pub fn with_absolute_paths(self) -> Result<Self> {
-        self.with_paths(|path| {
+    /// For a run that may be resumed from another directory, or on a machine with no GPU.
+    pub fn for_storing(self) -> Result<Self> {
+        // A GPU takes bf16 by default, and a CPU would refuse it.
+        let precision = self.precision.filter(|&precision| precision != Precision::Bf16);
+        Self { device: None, precision, ..self }.with_paths(|path| {
             let path = path::absolute(path)?;
             ensure!(
                 path.to_str().is_some(),
@@ -194,7 +196,8 @@ impl Options {
             };
         }
         merged!(
-            out preset backend threads text_field tokenizer depth width head_dim kv_heads context
+            out preset backend device precision attention threads
+            text_field tokenizer depth width head_dim kv_heads context
             window_pattern optimizer steps tokens_per_parameter batch_tokens micro_batch_tokens rate
             beta1 final_beta1 weight_decay warmup_steps decay final_fraction no_fold seed
             checkpoint_every validate_every validation_tokens core core_items sample_tokens
@@ -204,12 +207,24 @@ impl Options {
     /// With nothing to resume, `--resume` starts over, but not if only a checkpoint knew on what.
     pub fn check_can_start_anew(&self) -> Result<()> {
         let out = self.out.as_ref().context("--resume needs --out, the run's directory")?;
-        let chosen = Self { out: None, threads: None, backend: None, ..self.clone() };
+        let chosen = Self { out: None, ..self.clone() }.placed(Placement::default());
         ensure!(
             chosen != Self::default(),
             "{out:?} has nothing to resume; give the whole first command to start it over"
         );
         Ok(())
+    }
+
+    pub fn placement(&self) -> Placement {
+        let &Self { backend, device, precision, attention, threads, .. } = self;
+        Placement { backend, device, precision, attention, threads }
+    }
+
+    fn placed(
+        self,
+        Placement { backend, device, precision, attention, threads }: Placement,
+    ) -> Self {
+        Self { backend, device, precision, attention, threads, ..self }
     }
 
     pub fn sources(&self) -> Sources {
@@ -241,6 +256,8 @@ pub struct Request {
     pub json: bool,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    placement: Placement,
 }
 
 /// What to do with a run that is already in the directory.
@@ -254,7 +271,7 @@ pub enum Existing {
 impl Request {
     pub fn options(&self) -> Result<Options> {
         let from_file = self.config.as_deref().map(Options::read).transpose()?;
-        Ok(self.options.clone().or(from_file.unwrap_or_default()))
+        Ok(self.options.clone().placed(self.placement).or(from_file.unwrap_or_default()))
     }
 
     pub fn existing(&self) -> Existing {

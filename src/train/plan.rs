@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use indicatif::{DecimalBytes, HumanCount};
 use serde_json::{Value, json};
-use sgtula_cpu::{Cpu, TrainingLoad};
 use sgtula_gpt::Shape;
 use sgtula_trainer::{Horizon, PRESETS, Preset, Settings};
 
+use super::device::{Device, GpuMemory, Memory};
 use super::options::Options;
 use crate::terminal::Facts;
 
@@ -15,39 +15,50 @@ const VALIDATIONS: u64 = 10;
 const VALIDATED_SHARE: u64 = 8;
 /// About what the program and its reading of a large corpus hold.
 const BASE_MEMORY_BYTES: u64 = 70_000_000;
-
-/// Keeps an absurd count, which is refused later, from overflowing the estimate.
-const MOST_COUNTED_THREADS: usize = 1 << 12;
+/// For each token of a step: at most two micro-batches of rows, its target, and its loss twice.
+const STEP_BYTES_PER_TOKEN: u64 = 28;
 
 pub struct Plan {
     pub settings: Settings,
-    validate_every: u64,
+    pub ranks: usize,
+    pub validate_every: u64,
     pub validation_tokens: u64,
+    /// Of the host, for each rank.
     pub memory_bytes: u64,
+    pub gpu_memory: Option<GpuMemory>,
 }
 
 impl Plan {
-    /// Its settings have passed their checks.
-    pub fn new(options: &Options, vocabulary: usize) -> Result<Self> {
-        Self::around(settings(options, vocabulary)?, options)
+    /// `base` must have passed its check. It may be a checkpoint's, from any device: the settings
+    /// that change only the rounding are chosen here.
+    pub fn new(base: Settings, options: &Options, device: &Device) -> Result<Self> {
+        let (context, ranks) = (base.shape.context, device.ranks());
+        let share = base.sequences_per_rank(ranks)?;
+        let fold = options.no_fold.map_or(base.fold, |no_fold| !no_fold);
+        let mut settings = Settings { fold, ..base };
+        settings.micro_batch_tokens = match options.micro_batch_tokens {
+            Some(tokens) => tokens,
+            None => device.training_sequences(&settings, share)? * context,
+        };
+        settings.check()?;
+        settings.micro_batch_tokens = settings.micro_batch_tokens.min(share * context);
+        let Memory { host_bytes, gpu } = device.training_memory(&settings)?;
+        let step_bytes = STEP_BYTES_PER_TOKEN * settings.batch_tokens as u64;
+        Ok(Self {
+            validate_every: options.validate_every.unwrap_or(settings.steps.div_ceil(VALIDATIONS)),
+            validation_tokens: validation_tokens(&settings, options)?,
+            memory_bytes: BASE_MEMORY_BYTES + step_bytes + host_bytes,
+            gpu_memory: gpu,
+            settings,
+            ranks,
+        })
     }
 
-    pub fn around(settings: Settings, options: &Options) -> Result<Self> {
-        settings.check()?;
-        let validation_tokens = options.validation_tokens.unwrap_or(match options.preset {
-            Some(_) => settings.tokens().clamp(1 << 17, Preset::VALIDATION_TOKENS),
-            None => settings.tokens().clamp(1 << 17, 1 << 20),
-        });
-        ensure!(validation_tokens > 0, "validation_tokens must be at least 1");
-        let validate_every = options.validate_every.unwrap_or(settings.steps.div_ceil(VALIDATIONS));
-        let load = TrainingLoad {
-            shape: &settings.shape,
-            micro_batch_sequences: settings.pass_tokens() / settings.shape.context,
-            step_tokens: settings.batch_tokens,
-            threads: options.threads.unwrap_or_else(Cpu::cores).min(MOST_COUNTED_THREADS),
-        };
-        let memory_bytes = BASE_MEMORY_BYTES + load.peak_bytes(settings.first_rules()?);
-        Ok(Self { settings, validate_every, validation_tokens, memory_bytes })
+    pub fn micro_batches(&self) -> String {
+        let (tokens, ranks) = (self.settings.pass_tokens(), self.ranks);
+        let passes = self.settings.batch_tokens.div_ceil(ranks * tokens);
+        let each = if ranks > 1 { format!(", on each of {ranks} ranks") } else { String::new() };
+        format!("{passes} a step, of {} tokens{each}", HumanCount(tokens as u64))
     }
 
     /// The most tokens to validate on after `step`, if that is due.
@@ -75,7 +86,6 @@ impl Plan {
             count(batch_tokens),
             HumanCount(settings.tokens())
         );
-        let passes = batch_tokens.div_ceil(settings.pass_tokens());
         let optimiser = format!(
             "{}, rate {}, beta1 {}{}, weight decay {}",
             settings.optimizer.name(),
@@ -90,18 +100,24 @@ impl Plan {
             format!("{:?}", settings.decay).to_lowercase(),
             settings.final_fraction
         );
+        let host = DecimalBytes(self.memory_bytes);
+        let memory = match self.gpu_memory {
+            Some(GpuMemory { bytes, free_bytes }) => format!(
+                "about {} of the GPU's free {}, and {host} of the host's beside NVIDIA's libraries",
+                DecimalBytes(bytes),
+                DecimalBytes(free_bytes)
+            ),
+            None => format!("about {host}"),
+        };
         let facts = [
             ("model", model),
             ("parameters", count(settings.parameters()).to_string()),
             ("length", length),
-            (
-                "micro-batches",
-                format!("{passes} a step, of {} tokens", count(settings.pass_tokens())),
-            ),
+            ("micro-batches", self.micro_batches()),
             ("optimiser", optimiser),
             ("schedule", schedule),
             ("seed", seed.to_string()),
-            ("memory", format!("about {}", DecimalBytes(self.memory_bytes))),
+            ("memory", memory),
             ("checkpoint", DecimalBytes(settings.checkpoint_bytes()).to_string()),
         ];
         facts.map(|(name, value)| (name.into(), value)).into()
@@ -112,6 +128,8 @@ impl Plan {
         plan["parameters"] = json!(self.settings.parameters());
         plan["tokens"] = json!(self.settings.tokens());
         plan["memory_bytes"] = json!(self.memory_bytes);
+        plan["gpu_memory_bytes"] = json!(self.gpu_memory.map(|memory| memory.bytes));
+        plan["ranks"] = json!(self.ranks);
         plan["checkpoint_bytes"] = json!(self.settings.checkpoint_bytes());
         plan
     }
@@ -131,7 +149,18 @@ pub fn preset(name: &str) -> Result<&'static Preset> {
     })
 }
 
-fn settings(options: &Options, vocabulary: usize) -> Result<Settings> {
+/// The most tokens in the last validation.
+pub fn validation_tokens(settings: &Settings, options: &Options) -> Result<u64> {
+    let tokens = options.validation_tokens.unwrap_or(match options.preset {
+        Some(_) => settings.tokens().clamp(1 << 17, Preset::VALIDATION_TOKENS),
+        None => settings.tokens().clamp(1 << 17, 1 << 20),
+    });
+    ensure!(tokens > 0, "validation_tokens must be at least 1");
+    Ok(tokens)
+}
+
+/// Settings that have passed their check.
+pub fn settings(options: &Options, vocabulary: usize) -> Result<Settings> {
     let preset = options.preset.as_deref().map(preset).transpose()?;
     let shape = shape(options, preset, vocabulary)?;
     let ratio = options.tokens_per_parameter.or(preset.map(Preset::tokens_per_parameter));
@@ -155,29 +184,19 @@ fn settings(options: &Options, vocabulary: usize) -> Result<Settings> {
         "the preset is for {}; leave out --optimizer, or choose another preset",
         base.optimizer.name()
     );
-    Ok(with_rounding_choices(
-        Settings {
-            seed: options.seed.unwrap_or(base.seed),
-            rate: options.rate.unwrap_or(base.rate),
-            beta1: options.beta1.unwrap_or(base.beta1),
-            final_beta1: options.final_beta1,
-            weight_decay: options.weight_decay.unwrap_or(base.weight_decay),
-            warmup_steps: options.warmup_steps.unwrap_or(base.warmup_steps),
-            final_fraction: options.final_fraction.unwrap_or(base.final_fraction),
-            decay: options.decay.unwrap_or(base.decay),
-            ..base
-        },
-        options,
-    ))
-}
-
-/// These are the settings that a resumed run may change.
-pub fn with_rounding_choices(base: Settings, options: &Options) -> Settings {
-    Settings {
-        micro_batch_tokens: options.micro_batch_tokens.unwrap_or(base.micro_batch_tokens),
-        fold: options.no_fold.map_or(base.fold, |no_fold| !no_fold),
+    let settings = Settings {
+        seed: options.seed.unwrap_or(base.seed),
+        rate: options.rate.unwrap_or(base.rate),
+        beta1: options.beta1.unwrap_or(base.beta1),
+        final_beta1: options.final_beta1,
+        weight_decay: options.weight_decay.unwrap_or(base.weight_decay),
+        warmup_steps: options.warmup_steps.unwrap_or(base.warmup_steps),
+        final_fraction: options.final_fraction.unwrap_or(base.final_fraction),
+        decay: options.decay.unwrap_or(base.decay),
         ..base
-    }
+    };
+    settings.check()?;
+    Ok(settings)
 }
 
 fn shape(options: &Options, preset: Option<&Preset>, vocabulary: usize) -> Result<Shape> {

@@ -2,8 +2,16 @@
 
 use std::fmt::Arguments;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
+
+/// Turns off the bar and the log, for a rank that would only repeat the first.
+pub fn silence() {
+    IS_SILENT.store(true, Ordering::Relaxed);
+}
 
 /// The bar shows only on a terminal. The log's lines are written either way.
 pub struct Progress(ProgressBar);
@@ -12,7 +20,13 @@ impl Progress {
     pub fn new(total: u64, done: u64, unit: &str) -> Self {
         let template = format!("{{wide_bar}} {{pos}}/{{len}} {unit}, {{msg}}, {{eta}} left");
         let style = ProgressStyle::with_template(&template).expect("a valid template");
-        let bar = ProgressBar::new(total).with_style(style).with_position(done);
+        let target = match IS_SILENT.load(Ordering::Relaxed) {
+            true => ProgressDrawTarget::hidden(),
+            false => ProgressDrawTarget::stderr(),
+        };
+        let bar = ProgressBar::with_draw_target(Some(total), target)
+            .with_style(style)
+            .with_position(done);
         bar.reset_eta();
         Self(bar.with_message("starting").with_finish(ProgressFinish::AndClear))
     }
@@ -32,6 +46,8 @@ impl Progress {
 }
 
 pub fn log(line: Arguments) {
-    // A closed stderr is no reason to lose the run.
-    let _ = writeln!(io::stderr(), "{line}");
+    if !IS_SILENT.load(Ordering::Relaxed) {
+        // A closed stderr is no reason to lose the run.
+        let _ = writeln!(io::stderr(), "{line}");
+    }
 }

@@ -8,6 +8,7 @@ use indicatif::{HumanCount, HumanDuration};
 use serde::Serialize;
 use sgtula_eval::Scores;
 
+use super::device::Description;
 use super::eval;
 use super::metrics::{Figures, History, Step};
 use super::plan::Plan;
@@ -46,6 +47,10 @@ pub struct Summary {
     /// Over the training steps alone.
     pub tokens_per_second: f64,
     pub steps: u64,
+    #[serde(flatten)]
+    description: Description,
+    ranks: usize,
+    micro_batch_tokens: usize,
     parameters: usize,
     skipped: u64,
     #[serde(flatten)]
@@ -56,9 +61,9 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(
-        status: Status,
-        problem: Option<String>,
+        (status, problem): (Status, Option<String>),
         plan: &Plan,
+        description: Description,
         history: &History,
         out: &Path,
     ) -> Self {
@@ -70,6 +75,9 @@ impl Summary {
             figures: last.map(|validated| validated.figures),
             tokens_per_second: tokens / seconds(history).max(f64::MIN_POSITIVE),
             steps: 0,
+            description,
+            ranks: plan.ranks,
+            micro_batch_tokens: plan.settings.micro_batch_tokens,
             parameters: plan.settings.parameters(),
             skipped: history.steps.iter().map(|step| step.skipped).sum(),
             scores: None,
@@ -103,12 +111,7 @@ impl Summary {
         crate::terminal::print_facts(out, &[self.facts(), vec![results]].concat())
     }
 
-    pub fn report(
-        &self,
-        plan: &Plan,
-        history: &History,
-        more: [(&str, &str); 2],
-    ) -> Result<String> {
+    pub fn report(&self, plan: &Plan, history: &History, data: &str) -> Result<String> {
         let mut facts = self.facts();
         let time = HumanDuration(std::time::Duration::try_from_secs_f64(seconds(history))?);
         facts.push(("steps".into(), format!("{} of {}", self.steps, plan.settings.steps)));
@@ -117,6 +120,8 @@ impl Summary {
             history.steps.iter().map(|step| (step.step as f64, value(step))).collect()
         };
         let batch = plan.settings.batch_tokens as f64;
+        let more = [("data", data), ("device", &self.description.to_string())]
+            .map(|(name, value)| (name.into(), value.into()));
         TrainingReport {
             title: &format!("Pretraining with {}", plan.settings.optimizer.name()),
             problems: self.problem.as_slice(),
@@ -129,8 +134,7 @@ impl Summary {
             ],
             tasks: self.scores.as_ref().map(eval::task_table).unwrap_or_default(),
             sample: &self.sample,
-            settings: &[plan.facts(), more.map(|(name, value)| (name.into(), value.into())).into()]
-                .concat(),
+            settings: &[plan.facts(), more.into()].concat(),
         }
         .html()
     }

@@ -16,12 +16,7 @@ impl Workplace {
     /// The runs `whole` and `run` must agree in all but their timings.
     #[track_caller]
     fn assert_same_runs(&self) {
-        let untimed = |run| -> Vec<Value> {
-            let mut lines = self.metrics(run);
-            lines.iter_mut().for_each(|line| line["seconds"] = Value::Null);
-            lines
-        };
-        assert_eq!(untimed("whole"), untimed("run"));
+        self.assert_runs_agree(0.0);
         assert!(self.bytes("whole/model.safetensors") == self.bytes("run/model.safetensors"));
         self.assert_no_partial_files();
     }
@@ -35,17 +30,6 @@ impl Workplace {
 
     fn start(&self, arguments: &str) -> Child {
         self.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
-    }
-
-    /// Returns once the run's metrics have this many lines, or the run has ended.
-    fn wait_for_lines(&self, child: &mut Child, count: usize) {
-        let lines = || {
-            fs::read_to_string(self.path("run/metrics.jsonl"))
-                .map_or(0, |text| text.lines().count())
-        };
-        while lines() < count && child.try_wait().unwrap().is_none() {
-            std::thread::sleep(Duration::from_micros(300));
-        }
     }
 }
 
@@ -233,6 +217,30 @@ fn a_diverged_run_says_why_and_keeps_a_state_that_works() {
         assert!(place.text("run/report.html").contains("diverged at step"));
         assert!(place.json("eval run")["val_bpb"].as_f64().unwrap() < 8.1, "{flags}");
     }
+}
+
+/// Spoils the checkpoint's `tensor`, and takes the checksums off so that it still opens.
+pub fn write_not_a_number(place: &Workplace, tensor: &str) {
+    let mut file = place.bytes(CHECKPOINT);
+    let (header_len, index) = SafeTensors::read_metadata(&file).unwrap();
+    let start = 8 + header_len + index.info(tensor).unwrap().data_offsets.0;
+    file[start..][..4].copy_from_slice(&f32::NAN.to_le_bytes());
+    let mut metadata = index.metadata().clone().unwrap();
+    metadata.retain(|key, _| !key.contains("checksum"));
+    metadata.insert("format_version".into(), "1".into());
+    let tensors = SafeTensors::deserialize(&file).unwrap().tensors();
+    place.write(CHECKPOINT, safetensors::serialize(tensors, Some(metadata)).unwrap());
+}
+
+#[test]
+fn a_loss_that_is_not_finite_ends_the_run_at_that_step_and_saves_nothing() {
+    let place = Workplace::with(text());
+    place.train("--steps 9 --validate-every 0 --micro-batch-tokens 48 --out run --stop-at 2");
+    write_not_a_number(&place, "lm_head.weight");
+    let before = place.bytes(CHECKPOINT);
+    let summary = place.json_with_code("train --resume --out run --checkpoint-every 0", 3);
+    assert!(summary["problem"].as_str().unwrap().contains("step 3: the loss is not finite"));
+    assert!(place.bytes(CHECKPOINT) == before && place.metrics("run").len() == 2);
 }
 
 #[test]

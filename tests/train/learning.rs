@@ -47,32 +47,42 @@ fn each_optimiser_trains_the_blocks() {
     }
 }
 
+impl Workplace {
+    /// AdamW turns a gradient that is all rounding into a full step, so the weights hardly move here.
+    pub const BARELY_MOVING: &str =
+        "--steps 1000000 --warmup-steps 1000000 --validate-every 0 --stop-at 3 --overwrite";
+
+    fn momenta(&self, run: &str) -> [Vec<f32>; 3] {
+        let file = self.bytes(&format!("{run}/checkpoint.safetensors"));
+        let tensors = safetensors::SafeTensors::deserialize(&file).unwrap();
+        ["transformer.h.0.mlp.c_proj", "transformer.wte", "lm_head"].map(|name| {
+            let tensor = tensors.tensor(&format!("optimizer.{name}.weight.momentum")).unwrap();
+            tensor.data().as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect()
+        })
+    }
+
+    #[track_caller]
+    pub fn assert_same_momenta(&self, first: &str, second: &str) {
+        for (whole, parts) in self.momenta(first).iter().zip(self.momenta(second)) {
+            let error: f32 = whole.iter().zip(parts).map(|(a, b)| (a - b).powi(2)).sum();
+            let share = (error / whole.iter().map(|a| a * a).sum::<f32>()).sqrt();
+            assert!(share < 1e-4, "{second} against {first}: {share}");
+        }
+    }
+}
+
 #[test]
 fn folding_and_micro_batches_change_only_rounding() {
     let place = Workplace::with(text());
-    // AdamW turns a gradient that is all rounding into a full step, so the weights hardly move here.
-    let momenta = |flags: String| {
-        let slow = "--steps 1000000 --warmup-steps 1000000 --validate-every 0 --stop-at 3";
-        place.train(&format!("{slow} --out run --overwrite {flags}"));
-        let file = place.bytes("run/checkpoint.safetensors");
-        let tensors = safetensors::SafeTensors::deserialize(&file).unwrap();
-        let names = ["transformer.h.0.mlp.c_proj", "transformer.wte", "lm_head"];
-        let bytes = names.map(|name| {
-            tensors.tensor(&format!("optimizer.{name}.weight.momentum")).unwrap().data()
-        });
-        bytes.map(|bytes| {
-            bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect::<Vec<_>>()
-        })
-    };
     for optimiser in ["theopoula", "adamw", "muon"] {
-        let whole = momenta(format!("--optimizer {optimiser}"));
-        for flags in ["--micro-batch-tokens 48", "--micro-batch-tokens 16 --no-fold"] {
-            let parts = momenta(format!("--optimizer {optimiser} {flags}"));
-            for (whole, parts) in whole.iter().zip(parts) {
-                let error: f32 = whole.iter().zip(parts).map(|(a, b)| (a - b).powi(2)).sum();
-                let share = (error / whole.iter().map(|a| a * a).sum::<f32>()).sqrt();
-                assert!(share < 1e-4, "{optimiser} {flags}: {share}");
-            }
+        let common = format!("{} --optimizer {optimiser}", Workplace::BARELY_MOVING);
+        place.train(&format!("{common} --out {optimiser}"));
+        for (run, flags) in [
+            ("parts", "--micro-batch-tokens 48"),
+            ("unfolded", "--micro-batch-tokens 16 --no-fold"),
+        ] {
+            place.train(&format!("{common} {flags} --out {run}"));
+            place.assert_same_momenta(optimiser, run);
         }
     }
 }

@@ -139,6 +139,8 @@ fn bad_settings_are_refused_by_cause() {
         ("--warmup-steps 501", "warmup_steps"),
         ("--final-fraction 2", "final_fraction"),
         ("--threads 0", "threads"),
+        ("--backend cpu --precision bf16", "need --backend cuda"),
+        ("--backend cpu --device 0", "need --backend cuda"),
         ("--rate nan", "rate"),
         ("--beta1 1", "beta1"),
         ("--final-beta1 0.9 --optimizer muon", "final_beta1"),

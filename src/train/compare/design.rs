@@ -11,6 +11,7 @@ use sgtula_trainer::MatrixOptimiser;
 
 use super::Arguments;
 use crate::text_file::read_text;
+use crate::train::device::Machine;
 use crate::train::directory::{Directory, refuse_existing};
 use crate::train::job::Job;
 use crate::train::options::{Existing, Options};
@@ -75,18 +76,23 @@ impl Design {
     }
 
     pub fn save(self, directory: &Directory) -> Result<()> {
-        let stored = Self { common: self.common.with_absolute_paths()?, ..self };
+        let stored = Self { common: self.common.for_storing()?, ..self };
         directory.write(FILE, &serde_json::to_string_pretty(&stored)?)
     }
 
-    pub fn jobs(&self, tokenizer: Option<&Tokenizer>, existing: Existing) -> Result<Jobs> {
+    pub fn jobs(
+        &self,
+        tokenizer: Option<&Tokenizer>,
+        existing: Existing,
+        machine: &mut Machine,
+    ) -> Result<Jobs> {
         let common = &self.common;
         let jobs = |(name, own): &(String, Options)| {
             let jobs = (0..self.seeds).map(|count| {
                 let seed = common.seed.unwrap_or(0).wrapping_add(count.into());
                 let out = common.out.as_ref().map(|out| out.join(format!("{name}-seed-{seed}")));
                 let options = Options { seed: Some(seed), out, ..own.clone() }.or(common.clone());
-                Job::new(options, tokenizer.cloned(), existing)
+                Job::new(options, tokenizer.cloned(), existing, machine)
                     .with_context(|| format!("for {name}"))
             });
             Ok((name.clone(), jobs.collect::<Result<_>>()?))

@@ -5,10 +5,11 @@ mod results;
 
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::json;
 
+use super::device::{Launch, Machine};
 use super::directory::{Directory, REPORT};
 use super::job::{Job, named_tokenizer};
 use super::options::{Existing, Request};
@@ -38,9 +39,13 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Outcome> {
+    if let Some(Launch { launcher, count: count @ 2.., .. }) = Launch::of_this_process()? {
+        bail!("{launcher} started {count} ranks, but only `sgtula train` can use more than one");
+    }
+    let machine = &mut Machine::default();
     let (request, mut design) = (&arguments.request, Design::of(arguments)?);
     let (tokenizer, existing) = (named_tokenizer(&design.common)?, request.existing());
-    let planned = design.jobs(tokenizer.as_ref(), existing)?;
+    let planned = design.jobs(tokenizer.as_ref(), existing, machine)?;
     if request.dry_run {
         return print_plans(request.json, &planned).map(|()| Outcome::Success);
     }
@@ -51,7 +56,7 @@ pub fn run(arguments: &Arguments) -> Result<Outcome> {
     // Entries of different lengths would by default be validated on different tokens.
     design.common.validation_tokens =
         planned.iter().map(|(_, jobs)| jobs[0].plan.validation_tokens).max();
-    let (mut jobs, seeds) = (design.jobs(tokenizer.as_ref(), existing)?, design.seeds);
+    let (mut jobs, seeds) = (design.jobs(tokenizer.as_ref(), existing, machine)?, design.seeds);
     if existing == Existing::Overwrite {
         // All at once, or a stop would leave old runs among the new.
         for job in jobs.iter().flat_map(|(_, jobs)| jobs) {
@@ -66,7 +71,9 @@ pub fn run(arguments: &Arguments) -> Result<Outcome> {
         for ((name, jobs), entry) in jobs.iter_mut().zip(&mut entries) {
             if !interrupt::happened() {
                 log(format_args!("\n{name}, seed {}", jobs[seed].plan.settings.seed));
-                entry.add(runner::run(&mut jobs[seed], &inputs, None)?);
+                runner::run(&mut jobs[seed], &inputs, None)?
+                    .into_iter()
+                    .for_each(|run| entry.add(run));
             }
         }
     }

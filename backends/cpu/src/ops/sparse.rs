@@ -57,7 +57,7 @@ impl Buffer {
     }
 
     /// Stores every row from now on, for an operation that writes to all of them.
-    pub(super) fn make_dense(&mut self) -> Result<(), Error> {
+    pub fn make_dense(&mut self) -> Result<(), Error> {
         if let Some(RowSlots { width, slots }) = &self.row_slots {
             let mut dense = Self::zeros(slots.len() * width)?;
             self.gather(0, &mut dense);
