@@ -90,6 +90,9 @@ pub enum Error {
         /// The library's description.
         text: String,
     },
+    /// The ranks of a job could not meet, or one of them has failed.
+    #[error("{0}")]
+    Ranks(String),
     /// The driver failed. A fault in queued work shows at some later call.
     #[error("{call} failed with CUDA error {code}: {text}")]
     Driver {

@@ -39,6 +39,8 @@ mod ops;
 mod steps;
 
 #[cfg(feature = "gpt")]
+pub use libraries::nccl::Nccl;
+#[cfg(feature = "gpt")]
 pub use ops::{Activations, AttentionPath, CudaOps, ModelWeights, Precision, Spent, Tokens};
 #[cfg(feature = "cuda")]
 pub use {

@@ -14,6 +14,7 @@ mod machine;
 mod memory;
 mod pinned;
 mod product;
+mod ranks;
 mod signatures;
 
 use std::env;

@@ -26,11 +26,15 @@ unsafe impl Sync for Stream {}
 impl Cuda {
     /// A new stream, which does not wait for the default one.
     pub fn stream(&self) -> Result<Stream, Error> {
+        self.stream_with_priority(0)
+    }
+
+    /// Where streams compete for the GPU, the blocks of the one with the lower number start first.
+    pub(crate) fn stream_with_priority(&self, priority: i32) -> Result<Stream, Error> {
         let (mut handle, _current) = (ptr::null_mut(), self.enter()?);
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: `handle` is writable.
-        unsafe {
-            call!(cuStreamCreate(&mut handle, CUstream_flags::CU_STREAM_NON_BLOCKING as u32))
-        }?;
+        unsafe { call!(cuStreamCreateWithPriority(&mut handle, flags, priority)) }?;
         Ok(Stream { cuda: self.clone(), handle, owned: true })
     }
 

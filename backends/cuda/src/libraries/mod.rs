@@ -7,6 +7,7 @@
 
 pub(crate) mod cublas;
 pub(crate) mod cudnn;
+pub(crate) mod nccl;
 
 use std::error::Error as _;
 use std::ffi::{CStr, c_char};

@@ -72,7 +72,9 @@ export! {
 
     fn cuCtxPushCurrent_v2(context: usize) {
         let ordinal = context.checked_sub(1).ok_or(Failure::InvalidContext)?;
-        require(device(ordinal)?.references > 0, Failure::InvalidContext)?;
+        // A device that is busy is in use. It may be waiting for a mean, which this thread is to abort.
+        let device = DEVICES.get(ordinal).ok_or(Failure::InvalidContext)?.try_lock();
+        require(!device.is_ok_and(|device| device.references == 0), Failure::InvalidContext)?;
         CONTEXTS.with_borrow_mut(|contexts| contexts.push(context));
         Ok(())
     }

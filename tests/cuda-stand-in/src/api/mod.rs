@@ -30,6 +30,7 @@ mod cudnn;
 mod events;
 mod kernels;
 mod memory;
+mod nccl;
 mod streams;
 
 const REFUSED: &CStr = c"refused by the stand-in";

@@ -5,16 +5,24 @@ use std::thread;
 use super::costs::Cost;
 use super::{answer, current};
 use crate::device::{CAPTURE_MODE, Capture, DEFAULT_STREAM, Handle, Object, Stream, object};
-use crate::{Failure, require};
+use crate::{Failure, Outcome, require};
 
 const NON_BLOCKING: u32 = 1;
 const THREAD_LOCAL_CAPTURE: u32 = 1;
 
+fn create(stream: Option<&mut Handle>, flags: u32) -> Outcome {
+    // Waiting for the default stream is not emulated.
+    require(flags == NON_BLOCKING, Failure::InvalidValue)?;
+    answer(stream, current()?.create(Object::Stream(Stream::default())))
+}
+
 export! {
     fn cuStreamCreate(stream: Option<&mut Handle>, flags: u32) {
-        // Waiting for the default stream is not emulated.
-        require(flags == NON_BLOCKING, Failure::InvalidValue)?;
-        answer(stream, current()?.create(Object::Stream(Stream::default())))
+        create(stream, flags)
+    }
+
+    fn cuStreamCreateWithPriority(stream: Option<&mut Handle>, flags: u32, _priority: i32) {
+        create(stream, flags)
     }
 
     fn cuStreamDestroy_v2(stream: Handle) {

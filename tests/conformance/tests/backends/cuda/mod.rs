@@ -5,6 +5,7 @@ mod controls;
 mod embedding;
 mod gpt;
 mod like_the_cpu;
+mod nccl;
 mod refusals;
 mod stand_in;
 
@@ -32,6 +33,7 @@ pub fn trials() -> Vec<Trial> {
 
     let mut all = sgtula_conformance::trials(name, backend.clone().map(|b| b as Arc<dyn Backend>));
     all.extend(like_the_cpu::trials(name, backend));
+    all.extend(nccl::trials(name));
     let mut add = |group: &str, &(test, run): &Test, cuda: Option<Cuda>| {
         let ignored = cuda.is_none();
         let run = move || Ok(run(&cuda.ok_or("this test cannot run here")?.stream()?)?);
