@@ -85,7 +85,7 @@ impl CudaOps {
             let (product, grid) =
                 (Product { rows, inputs: width, outputs: stride }, Grid::new(rows, width));
             let input = Slice::from(input).part(first * width, grid.size())?;
-            queue.linear(product, (input, head), (logits, Write::Replace))?;
+            queue.linear(product, [input, head.factor()], (logits, Write::Replace))?;
             let job = Exponentiate {
                 logits: queue.rows(logits, Grid::new(rows, stride))?,
                 targets: targets.address(first, rows, i32::MIN..shape.vocabulary as i32)?,
@@ -104,13 +104,11 @@ impl CudaOps {
             if let Some(LossGradients { d_input, head: sink, .. }) = &mut gradients {
                 let d_input = Slice::from(&**d_input).part(first * width, grid.size())?;
                 queue.scale_rows(grid, input, factors, scaled_input)?;
-                let d_head = (&*sink.buffer, sink.accumulation);
-                queue.linear_backward(
+                queue.weight_gradient(product, [logits, scaled_input], sink)?;
+                queue.input_gradient(
                     product,
-                    (scaled_input, head),
-                    logits,
+                    [logits, head.factor()],
                     (d_input, Write::Replace),
-                    d_head,
                 )?;
                 queue.scale_rows(grid, d_input, factors, d_input)?;
                 sink.accumulation = sink.accumulation.continued();

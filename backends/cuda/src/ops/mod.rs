@@ -2,8 +2,10 @@
 
 mod attention;
 mod buffers;
+mod check;
 mod loss;
 mod memory;
+mod mlp;
 mod muon;
 mod profile;
 mod queue;
@@ -39,6 +41,7 @@ pub struct CudaOps {
     lists: update::Lists,
     skipped_by_muon: Buffer<u64>,
     fused: Option<attention::Fused>,
+    fused_mlp: Option<mlp::FusedMlp>,
     // Last, because the others' work is on its stream.
     queue: Queue,
 }
@@ -56,6 +59,7 @@ impl CudaOps {
             lists: update::Lists::default(),
             skipped_by_muon: queue.stream.zeros(1)?,
             fused: None,
+            fused_mlp: None,
             queue,
         })
     }
@@ -246,7 +250,11 @@ impl Ops for CudaOps {
         weights: &ModelWeights,
         (output, write): (&mut Activations, Write),
     ) -> Done {
-        Ok(self.queue.linear(product, (input.into(), weights), ((&*output).into(), write))?)
+        Ok(self.queue.linear(
+            product,
+            [input.into(), weights.factor()],
+            ((&*output).into(), write),
+        )?)
     }
 
     fn linear_backward(
@@ -257,15 +265,9 @@ impl Ops for CudaOps {
         (d_input, write): (&mut Activations, Write),
         sink: Sink<Self>,
     ) -> Done {
-        let (d_input, d_weights) =
-            (((&*d_input).into(), write), (&*sink.buffer, sink.accumulation));
-        Ok(self.queue.linear_backward(
-            product,
-            (input.into(), weights),
-            d_output.into(),
-            d_input,
-            d_weights,
-        )?)
+        self.queue.weight_gradient(product, [d_output.into(), input.into()], &sink)?;
+        let factors = [d_output.into(), weights.factor()];
+        Ok(self.queue.input_gradient(product, factors, ((&*d_input).into(), write))?)
     }
 
     fn add_gated_table(
@@ -331,24 +333,22 @@ impl Ops for CudaOps {
         weights: &ModelWeights,
         hidden: &mut Activations,
     ) -> Done {
-        self.linear(product, input, weights, (hidden, Write::Replace))?;
-        Ok(self.queue.squared_relu(Grid::new(product.rows, product.outputs), hidden)?)
+        let slices = [input.into(), weights.factor(), (&*hidden).into()];
+        Ok(mlp::expand((&self.queue, &mut self.scratch), self.fused_mlp.as_ref(), product, slices)?)
     }
 
     fn contract_backward(
         &mut self,
         product: Product,
-        operands: (&Activations, &ModelWeights),
+        (hidden, weights): (&Activations, &ModelWeights),
         d_output: &Activations,
         d_raw: &mut Activations,
-        weights: Sink<Self>,
+        sink: Sink<Self>,
     ) -> Done {
-        self.linear_backward(product, operands, d_output, (d_raw, Write::Replace), weights)?;
-        Ok(self.queue.squared_relu_backward(
-            Grid::new(product.rows, product.inputs),
-            operands.0,
-            d_raw,
-        )?)
+        self.queue.weight_gradient(product, [d_output.into(), hidden.into()], &sink)?;
+        let slices = [d_output.into(), weights.factor(), hidden.into(), (&*d_raw).into()];
+        let device = (&self.queue, &mut self.scratch);
+        Ok(mlp::contract_backward(device, self.fused_mlp.as_ref(), product, slices)?)
     }
 
     fn loss(

@@ -154,49 +154,41 @@ impl Queue {
     pub fn linear(
         &self,
         Product { rows, inputs, outputs }: Product,
-        (input, weights): (Slice, &ModelWeights),
+        [input, weights]: [Slice; 2],
         (output, write): (Slice, Write),
     ) -> Result<(), Error> {
         self.multiply(
             (Matrix::new(output, rows, outputs), accumulation(write)),
             Matrix::new(input, rows, inputs),
-            Matrix::new(weights.factor(), outputs, inputs).transposed(),
+            Matrix::new(weights, outputs, inputs).transposed(),
         )
     }
 
-    pub fn linear_backward(
+    pub fn input_gradient(
         &self,
         Product { rows, inputs, outputs }: Product,
-        (input, weights): (Slice, &ModelWeights),
-        d_output: Slice,
+        [d_output, weights]: [Slice; 2],
         (d_input, write): (Slice, Write),
-        (d_weights, how): (&Buffer<f32>, Accumulation),
     ) -> Result<(), Error> {
-        let d_output = Matrix::new(d_output, rows, outputs);
-        self.multiply(
-            (Matrix::new(d_weights, outputs, inputs), how),
-            d_output.transposed(),
-            Matrix::new(input, rows, inputs),
-        )?;
         self.multiply(
             (Matrix::new(d_input, rows, inputs), accumulation(write)),
-            d_output,
-            Matrix::new(weights.factor(), outputs, inputs),
+            Matrix::new(d_output, rows, outputs),
+            Matrix::new(weights, outputs, inputs),
         )
     }
 
-    pub fn squared_relu(&self, grid: Grid, values: &Activations) -> Result<(), Error> {
-        self.launch(grid, SquaredRelu { values: self.rows(values, grid)? })
-    }
-
-    pub fn squared_relu_backward(
+    /// The sink's factors are the product's own, which is all that folded mode needs.
+    pub fn weight_gradient(
         &self,
-        grid: Grid,
-        output: &Activations,
-        d_values: &Activations,
+        Product { rows, inputs, outputs }: Product,
+        [d_output, input]: [Slice; 2],
+        sink: &Sink<CudaOps>,
     ) -> Result<(), Error> {
-        let (output, d_values) = (self.rows(output, grid)?, self.rows(d_values, grid)?);
-        self.launch(grid, SquaredReluBackward { output, d_values })
+        self.multiply(
+            (Matrix::new(&*sink.buffer, outputs, inputs), sink.accumulation),
+            Matrix::new(d_output, rows, outputs).transposed(),
+            Matrix::new(input, rows, inputs),
+        )
     }
 }
 

@@ -1,18 +1,15 @@
 //! cuDNN's attention, made for one size of micro-batch and checked against the plain path.
 
 use half::bf16;
-use sgtula_core::{CounterNoise, Noise, StepKey};
 use sgtula_gpt::ops::Pass;
 
 use super::Plain;
 use crate::Format::U8;
 use crate::libraries::cudnn::{AttentionSizes, Cudnn, FusedAttention};
-use crate::ops::buffers::{Scratch, read};
+use crate::ops::buffers::Scratch;
+use crate::ops::check::{Path, disagreement, fill_with_noise, last_part};
 use crate::ops::queue::Queue;
 use crate::{Buffer, Error, Slice};
-
-/// The largest relative error between the paths. Rounding to bfloat16 leaves a fraction of it.
-const TOLERANCE: f64 = 0.015;
 
 #[derive(Debug)]
 pub struct Fused {
@@ -74,57 +71,39 @@ impl Fused {
             (buffers()?, buffers()?, stream.zeros::<f32>(pass.rows() * pass.shape.heads)?);
         let [whole_inputs, whole_results] =
             [&inputs, &results].map(|all| std::array::from_fn(|at| all[at].as_slice()));
-        let [last_inputs, last_results] = [whole_inputs, whole_results].map(|all: [Slice; 4]| {
-            all.map(|whole| {
-                let len = whole.len() / pass.sequences;
-                whole.part(whole.len() - len, len).expect("a part of the whole")
-            })
-        });
-        let mut noise = CounterNoise::new(StepKey::default());
-        for input in last_inputs {
-            stream.write(
-                input,
-                &(0..input.len()).map(|_| bf16::from_f32(noise.normal())).collect::<Vec<_>>(),
-            )?;
-        }
-        let take_results = || {
-            let values = last_results.map(|result| read::<bf16>(stream, result, result.len()));
-            last_results.into_iter().try_for_each(|result| stream.clear(result))?;
-            values.into_iter().collect::<Result<Vec<_>, _>>()
-        };
+        let [last_inputs, last_results] = [whole_inputs, whole_results]
+            .map(|all: [Slice; 4]| all.map(|whole| last_part(whole, pass.sequences)));
+        fill_with_noise(stream, &last_inputs)?;
+        let names = ["queries' gradient", "keys' gradient", "values' gradient", "output"];
+        let named: Vec<_> = names.into_iter().zip(last_results).collect();
 
         for (AttentionSizes { window, .. }, plan) in &self.plans {
-            let ([inputs @ .., d_output], [d_inputs @ .., output]) = (whole_inputs, whole_results);
-            let (plan, output) = (Plan(&self.cudnn, plan), [output, log_sums.as_slice()]);
-            plan.forward((queue, scratch), inputs, output)?;
-            plan.backward((queue, scratch), inputs, output, d_output, d_inputs)?;
-            let found = take_results()?;
-
-            let ([inputs @ .., d_output], [d_inputs @ .., output]) = (last_inputs, last_results);
-            Plain::new(alone, *window).forward((queue, scratch), inputs, output)?;
-            Plain::new(alone, *window).backward((queue, scratch), inputs, d_output, d_inputs)?;
-            let names = ["queries' gradient", "keys' gradient", "values' gradient", "output"];
-            for ((name, found), expected) in names.into_iter().zip(found).zip(take_results()?) {
-                let error = relative_error(&found, &expected);
-                if error.is_nan() || error > TOLERANCE {
-                    return Ok(Some(format!(
-                        "cuDNN's {name} is {:.1}% off the plain path's",
-                        100.0 * error
-                    )));
+            let found = disagreement(stream, &named, |path| match path {
+                Path::Fused => {
+                    let ([inputs @ .., d_output], [d_inputs @ .., output]) =
+                        (whole_inputs, whole_results);
+                    let (plan, output) = (Plan(&self.cudnn, plan), [output, log_sums.as_slice()]);
+                    plan.forward((queue, scratch), inputs, output)?;
+                    plan.backward((queue, scratch), inputs, output, d_output, d_inputs)
                 }
+                Path::Plain => {
+                    let ([inputs @ .., d_output], [d_inputs @ .., output]) =
+                        (last_inputs, last_results);
+                    Plain::new(alone, *window).forward((queue, scratch), inputs, output)?;
+                    Plain::new(alone, *window).backward(
+                        (queue, scratch),
+                        inputs,
+                        d_output,
+                        d_inputs,
+                    )
+                }
+            })?;
+            if found.is_some() {
+                return Ok(found);
             }
         }
         Ok(None)
     }
-}
-
-fn relative_error(found: &[bf16], expected: &[bf16]) -> f64 {
-    let (mut errors, mut squares) = (0.0, 0.0);
-    for (found, expected) in found.iter().zip(expected) {
-        errors += f64::from(found.to_f32() - expected.to_f32()).powi(2);
-        squares += f64::from(expected.to_f32()).powi(2);
-    }
-    (errors / squares).sqrt()
 }
 
 impl Plan<'_> {

@@ -9,6 +9,7 @@ use sgtula_gpt::ops::{Attended, Attention, Pass};
 pub use fused::Fused;
 pub use plain::Plain;
 
+use super::mlp::FusedMlp;
 use super::{Activations, CudaOps, Precision};
 use crate::{Error, Slice};
 
@@ -36,13 +37,15 @@ impl CudaOps {
     /// Has cuDNN compile its kernels for micro-batches of up to `sequences` whole sequences, and
     /// checks them against the plain path. If it is missing, refuses or disagrees, attention stays
     /// plain, as it does for any other pass. An error means that the device has failed.
+    ///
+    /// With fused attention, cuDNN also takes the squared ReLU's products if it is faster at them.
     pub fn prepare_attention(
         &mut self,
         shape: &Shape,
         sequences: usize,
     ) -> Result<AttentionPath, Error> {
         shape.check()?;
-        self.fused = None;
+        (self.fused, self.fused_mlp) = (None, None);
         let pass = Pass { shape, sequences, start: 0, length: shape.context };
         if self.queue.precision == Precision::F32 {
             return Ok(AttentionPath::Plain {
@@ -52,6 +55,10 @@ impl CudaOps {
         let checked = Fused::new(&self.queue, pass).and_then(|fused| {
             Ok((fused.disagreement((&self.queue, &mut self.scratch), pass)?, fused))
         });
+        if let Ok((None, _)) = checked {
+            self.fused_mlp =
+                FusedMlp::if_better((&self.queue, &mut self.scratch), pass).ok().flatten();
+        }
         self.stream().synchronise()?;
         Ok(match checked {
             Ok((None, fused)) => {
