@@ -15,8 +15,8 @@ const VALIDATIONS: u64 = 10;
 const VALIDATED_SHARE: u64 = 8;
 /// About what the program and its reading of a large corpus hold.
 const BASE_MEMORY_BYTES: u64 = 70_000_000;
-/// For each token of a step: at most two micro-batches of rows, its target, and its loss twice.
-const STEP_BYTES_PER_TOKEN: u64 = 28;
+/// For each token of a step: at most two micro-batches of rows, its length, and its loss twice.
+const STEP_BYTES_PER_TOKEN: u64 = 32;
 
 pub struct Plan {
     pub settings: Settings,

@@ -28,13 +28,17 @@ impl Losses {
     pub(crate) const NONE: Self =
         Self { tokens: 0, bytes: 0, nats: 0.0, text_nats: 0.0, extremes: [f32::MAX, f32::MIN] };
 
-    pub(crate) fn add(&mut self, tokenizer: &Tokenizer, targets: &[i32], losses: &[f32]) {
-        for (&target, &loss) in targets.iter().zip(losses).filter(|pair| *pair.0 != IGNORED) {
-            let bytes = tokenizer.token_bytes(target).len() as u64;
+    /// `lengths` are from [`target_lengths`].
+    pub(crate) fn add(&mut self, lengths: impl Iterator<Item = Option<u32>>, losses: &[f32]) {
+        // In registers, since a GPU waits for this.
+        let mut total = *self;
+        for (length, &loss) in lengths.zip(losses) {
+            let Some(bytes) = length.map(u64::from) else { continue };
             let nats = f64::from(loss);
             let text_nats = if bytes > 0 { nats } else { 0.0 };
-            self.merge(Self { tokens: 1, bytes, nats, text_nats, extremes: [loss; 2] });
+            total.merge(Self { tokens: 1, bytes, nats, text_nats, extremes: [loss; 2] });
         }
+        *self = total;
     }
 
     pub(crate) fn evaluate<O: Ops>(
@@ -47,7 +51,7 @@ impl Losses {
     ) -> Result<(), Error> {
         batch.load(ops, &rows.inputs, &rows.targets, model.shape().context)?;
         model.evaluate(ops, batch)?;
-        self.add(tokenizer, &rows.targets, &batch.read_losses(ops)?);
+        self.add(target_lengths(tokenizer, &rows.targets), &batch.read_losses(ops)?);
         Ok(())
     }
 
@@ -81,7 +85,10 @@ impl Losses {
         self.bytes += bytes;
         self.nats += nats;
         self.text_nats += text_nats;
-        self.extremes = [self.extremes[0].min(least), self.extremes[1].max(most)];
+        // `min` and `max` would cost more than the sums do.
+        let [low, high] = self.extremes;
+        self.extremes =
+            [if least < low { least } else { low }, if most > high { most } else { high }];
     }
 
     /// The mean loss in nats.
@@ -93,6 +100,15 @@ impl Losses {
     pub fn bits_per_byte(&self) -> f64 {
         self.text_nats / LN_2 / self.bytes as f64
     }
+}
+
+/// The bytes of text that each target stands for, or `None` for one that is ignored.
+pub(crate) fn target_lengths(
+    tokenizer: &Tokenizer,
+    targets: &[i32],
+) -> impl Iterator<Item = Option<u32>> {
+    let length = |target| tokenizer.token_bytes(target).len() as u32;
+    targets.iter().map(move |&target| (target != IGNORED).then(|| length(target)))
 }
 
 /// The loss on held-out data.

@@ -9,6 +9,7 @@ use sgtula_gpt::{Batch, Gradients, Model, Ops};
 
 use crate::feed::Feed;
 use crate::health::Health;
+use crate::losses::target_lengths;
 use crate::optimiser::Optimiser;
 use crate::saved::{Contents, Progress};
 use crate::{Divergence, Error, Losses, Saved, Settings, Team, Trained, Validation, validate};
@@ -29,8 +30,8 @@ pub struct Trainer<O: Ops> {
     gradients: Gradients<O>,
     optimiser: Optimiser<O>,
     feed: Feed,
-    /// This rank's targets in the step, and their losses.
-    step_targets: Vec<i32>,
+    /// The lengths of this rank's targets in the step, looked up while a device works, and their losses.
+    step_lengths: Vec<Option<u32>>,
     step_losses: O::Floats,
     health: Health,
     steps_done: u64,
@@ -99,7 +100,7 @@ impl<O: Ops> Trainer<O> {
         Ok(Self {
             gradients: Gradients::new(&mut ops, &model, &batch)?,
             optimiser: Optimiser::new(&mut ops, &model, &settings)?,
-            step_targets: Vec::with_capacity(feed.step_tokens()),
+            step_lengths: Vec::with_capacity(feed.step_tokens()),
             step_losses: ops.floats(feed.step_tokens())?,
             health: Health::new(&settings),
             steps_done: 0,
@@ -118,13 +119,13 @@ impl<O: Ops> Trainer<O> {
     pub fn step(&mut self) -> Result<StepReport, Error> {
         let step = self.steps_done;
         self.queue_gradients()?;
-        let Self { ops, team, corpus, model, gradients, feed, step_targets, .. } = self;
+        let Self { ops, team, model, gradients, feed, step_lengths, .. } = self;
         self.optimiser.update(ops, model, &mut gradients.buffers, step)?;
         feed.end_step();
 
         let mut losses = Losses::NONE;
-        let each = ops.read_floats(&self.step_losses, step_targets.len())?;
-        losses.add(corpus.tokenizer(), step_targets, &each);
+        let each = ops.read_floats(&self.step_losses, step_lengths.len())?;
+        losses.add(step_lengths.iter().copied(), &each);
         let (losses, skipped) = losses.across(team, ops.take_skipped()?)?;
         if !losses.per_token().is_finite() {
             return Err(Error::Diverged { step: step + 1, cause: Divergence::LossNotFinite });
@@ -144,18 +145,18 @@ impl<O: Ops> Trainer<O> {
         let Self { ops, team: Team(ranks), settings, model, batch, gradients, feed, .. } = self;
         let scale = ranks.count() as f32 / settings.batch_tokens as f32;
         let mut accumulations = self.optimiser.accumulations(self.steps_done)?;
-        self.step_targets.clear();
+        self.step_lengths.clear();
         for pass in 0..feed.passes() {
             let is_last = pass + 1 == feed.passes();
             let rows = feed.next(pass)?;
             batch.load(ops, &rows.inputs, &rows.targets, settings.shape.context)?;
             let pending = model.train(ops, batch, gradients, scale, accumulations)?;
-            pending.copy_losses(ops, &mut self.step_losses, self.step_targets.len())?;
-            self.step_targets.extend(&rows.targets);
+            pending.copy_losses(ops, &mut self.step_losses, self.step_lengths.len())?;
             pending.backward(ops, |ops, place, buffer| match is_last {
                 true => ranks.start_mean(ops, buffer, model.parameters()[place].size()),
                 false => Ok(()),
             })?;
+            self.step_lengths.extend(target_lengths(self.corpus.tokenizer(), &rows.targets));
             accumulations = accumulations.continued();
         }
         Ok(ranks.finish_means(ops)?)
