@@ -191,4 +191,41 @@ mod stand_in {
         assert!(picked_bytes <= 0.9 * FREE_BYTES && larger_bytes > 0.9 * FREE_BYTES, "{picked}");
         assert!(number(&picked["memory_bytes"]) < 1e9, "the host holds no model: {picked}");
     }
+
+    fn start_two(place: &Workplace, arguments: &str) -> [Child; 2] {
+        let port = free_port();
+        [0, 1].map(|rank| place.start_rank([rank, 2], port, arguments))
+    }
+
+    #[test]
+    #[ignore = "needs the stand-in driver"]
+    fn two_nccl_ranks_give_the_result_of_one() {
+        for flags in ["", "--no-fold --micro-batch-tokens 16"] {
+            let place = Workplace::with(text());
+            place.tiny(&format!("--backend cpu --stop-at 10 --out whole {flags}"));
+            let arguments = format!("{TINY} {GENTLE} {F32} --stop-at 10 --out run {flags}");
+            let [first, second] =
+                start_two(&place, &arguments).map(|rank| assert_ends_with(rank, 0));
+            assert!(first.contains("each of 2 ranks") && second.is_empty(), "{first}{second}");
+            place.assert_runs_agree(F32_TOLERANCE);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs the stand-in driver"]
+    fn a_killed_nccl_rank_ends_the_other_and_the_run_resumes() {
+        let place = Workplace::with(text());
+        let flags = "--steps 100000 --warmup-steps 100 --validate-every 0";
+        let arguments = format!("{TINY} {flags} {F32} --checkpoint-every 1 --out run");
+        let [mut first, mut second] = start_two(&place, &arguments);
+        place.wait_for_lines(&mut first, 3);
+        second.kill().and_then(|()| second.wait()).unwrap();
+        assert!(assert_ends_with(first, 1).contains("is kept"));
+
+        let stop = place.metrics("run").len() + 2;
+        let resumed = start_two(&place, &format!("train --resume --out run --stop-at {stop}"));
+        assert!(resumed.map(|rank| assert_ends_with(rank, 0))[0].contains("resuming after"));
+        place.json(&format!("{TINY} {flags} --backend cpu --stop-at {stop} --out whole"));
+        place.assert_runs_agree(F32_TOLERANCE);
+    }
 }

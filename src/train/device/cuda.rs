@@ -1,7 +1,7 @@
 //! An NVIDIA GPU as a device.
 
 use anyhow::{Context, Result, ensure};
-use sgtula_cuda::{AttentionPath, Cuda, CudaOps, DeviceInfo};
+use sgtula_cuda::{AttentionPath, Cuda, CudaOps, DeviceInfo, Nccl};
 use sgtula_gpt::{Parameter, Shape};
 use sgtula_trainer::{Settings, Team};
 
@@ -140,9 +140,12 @@ impl Gpu {
 }
 
 impl Join for CudaOps {
+    /// Even a single rank goes through NCCL, so that one GPU can try a cluster's set-up.
     fn join(&self, launch: &Launch) -> Result<Team<Self>> {
-        let address = launch.meeting_place()?;
-        ensure!(launch.count == 1, "this build has no NCCL, for the ranks at {address}");
-        Ok(Team::alone())
+        let (address, Launch { rank, count, job, .. }) = (launch.meeting_place()?, launch);
+        let nccl = Nccl::join(self, *rank, *count, &address, job.as_bytes());
+        Ok(Team::of(
+            nccl.with_context(|| format!("rank {rank} of {count} cannot join at {address}"))?,
+        ))
     }
 }
