@@ -76,26 +76,3 @@ impl Drop for Uploads {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    #[ignore = "needs a GPU, or the stand-in"]
-    fn values_survive_the_rings_reuse_from_two_streams() -> Result<(), Error> {
-        let cuda = Cuda::open(0)?;
-        let (streams, mut uploads) = ([cuda.stream()?, cuda.stream()?], Uploads::new(&cuda)?);
-        let lens = [5, 0, 7, SEGMENTS * SEGMENT_LEN + 1, SEGMENT_LEN - 1, 3, SEGMENT_LEN, 1];
-        let values: Vec<u32> = (0..lens.iter().sum::<usize>() as u32).collect();
-        let (buffer, mut first) = (streams[0].zeros::<u32>(values.len())?, 0);
-        for (len, index) in lens.into_iter().zip([0, 0, 1, 1, 0, 1, 0, 1]) {
-            let span = first..first + len;
-            uploads.queue(&streams[index], buffer.slice(span.clone())?, &values[span])?;
-            first += len;
-        }
-        drop(uploads);
-        assert!(streams[0].download(&buffer)? == values);
-        Ok(())
-    }
-}

@@ -91,6 +91,9 @@ export! {
     fn cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: Handle) {
         let mut device = current()?;
         device.check_range(from, bytes).and(device.check_range(to, bytes))?;
+        if from.abs_diff(to) < bytes as u64 {
+            return Err(Failure::InvalidValue.because("a copy's source overlaps its target"));
+        }
         device.queue(stream, Work::Copy { from, to, bytes })
     }
 

@@ -8,6 +8,7 @@ mod like_the_cpu;
 mod nccl;
 mod refusals;
 mod stand_in;
+mod uploads;
 
 use std::sync::Arc;
 
@@ -39,7 +40,7 @@ pub fn trials() -> Vec<Trial> {
         let run = move || Ok(run(&cuda.ok_or("this test cannot run here")?.stream()?)?);
         all.push(Trial::test(format!("{name}::{group}::{test}"), run).with_ignored_flag(ignored));
     };
-    for test in [controls::TESTS, embedding::TESTS, refusals::TESTS].concat() {
+    for test in [controls::TESTS, embedding::TESTS, refusals::TESTS, uploads::TESTS].concat() {
         add("interface", &test, cuda.clone());
     }
     gpt::TESTS.iter().for_each(|test| add("gpt", test, cuda.clone()));
