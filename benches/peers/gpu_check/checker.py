@@ -159,9 +159,15 @@ class Checker:
             raise Failed(device["problem"])
         return [Row(name, device["name"], "pass")]
 
-    def tests(self, *arguments: str, end: float, wrapper: Sequence[object] = ()) -> Check:
+    def tests(
+        self,
+        *arguments: str,
+        end: float,
+        wrapper: Sequence[object] = (),
+        binary: str = "conformance",
+    ) -> Check:
         def check(name: str) -> list[Row]:
-            output = self.run([*wrapper, self.binaries / "conformance", *arguments], end)
+            output = self.run([*wrapper, self.binaries / binary, *arguments], end)
             counts = re.search(r"(\d+) passed; 0 failed; (\d+) ignored", output)
             if not counts or counts[1] == "0":
                 raise Failed("no test ran")

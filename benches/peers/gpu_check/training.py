@@ -67,8 +67,8 @@ def check(checker: Checker) -> Iterator[Row]:
     with ThreadPoolExecutor(len(WAYS) + 2) as pool:
         cpu = pool.submit(train, checker, "--backend=cpu", "--threads=2")
         # Alone on the GPU, so that the driver compiles the kernels once.
-        chosen = "::gpt::vectors" if checker.rehearsal else "::gpt::"
-        yield from attempt("model tests", checker.tests(chosen, end=TESTS_END))
+        model = "::gpt::vectors" if checker.rehearsal else "::gpt::"
+        yield from attempt("model tests", checker.tests(model, end=TESTS_END))
 
         runs = {flags: pool.submit(train, checker, *flags) for flags in WAYS.values()}
         ranked = pool.submit(train_as_one_rank, checker)
@@ -78,6 +78,10 @@ def check(checker: Checker) -> Iterator[Row]:
                 "memcheck", "::gpt::vectors", end=RUNS_END
             ),
         }
+        # A rehearsal leaves these to the tests, which run them on the stand-in anyway.
+        if not checker.rehearsal:
+            chosen = "--include-ignored", "--skip=stand_in"
+            checks["command tests"] = checker.tests(*chosen, end=RUNS_END, binary="command-tests")
         for way, flags in WAYS.items():
             checks[f"{text}, {way}: against the CPU"] = partial(
                 near, runs[flags], cpu, BITS_TOLERANCE
