@@ -12,12 +12,15 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, Trainer, TrainingA
 MODEL = "distilbert/distilgpt2"
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--steps", type=int, default=4)
+parser.add_argument("--steps", type=int, default=3)
 parser.add_argument("--lr", type=float, default=0.003, help="a step is about its power 1.5")
+parser.add_argument("--last-block", action="store_true", help="freeze the rest")
 arguments = parser.parse_args()
 
 tokenizer = AutoTokenizer.from_pretrained(MODEL)
 model = AutoModelForCausalLM.from_pretrained(MODEL)
+if arguments.last_block:
+    model.requires_grad_(False).transformer.h[-1].requires_grad_(True)
 
 
 def rows(chains: range) -> list[dict[str, list[int]]]:

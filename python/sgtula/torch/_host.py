@@ -4,7 +4,6 @@ from typing import Any
 
 import torch
 from torch import Tensor, distributed
-from torch.utils import dlpack
 
 from .. import _native
 
@@ -14,7 +13,7 @@ FLOATS = (torch.float32, torch.float64, *HALVES)
 
 class Host:
     exchange_api = getattr(Tensor, "__dlpack_c_exchange_api__", None)
-    to_dlpack = staticmethod(dlpack.to_dlpack)
+    to_dlpack = staticmethod(torch.to_dlpack)  # type: ignore[attr-defined]
     threads = staticmethod(torch.get_num_threads)
     wait = staticmethod(torch.cuda.synchronize)
 

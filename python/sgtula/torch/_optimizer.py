@@ -47,7 +47,7 @@ class NativeOptimizer(Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        step_outside_compilation(self)
+        update_outside_compilation(self)
         return loss
 
     def take_skipped(self) -> int:
@@ -103,9 +103,11 @@ class NativeOptimizer(Optimizer):
             self._engine = _native.Engine(self._kind, Host)
 
 
-@torch.compiler.disable
-def step_outside_compilation(optimizer: NativeOptimizer) -> None:
+def update(optimizer: NativeOptimizer) -> None:
     optimizer._update()
+
+
+update_outside_compilation = torch.compiler.disable(update)
 
 
 def copy_to(value: object, parameter: Tensor) -> object:

@@ -16,7 +16,7 @@ use sgtula_sampler::{Error, Interval, Oracle, Summary};
 use crate::arguments::choose;
 use callback::Callback;
 use model::{Magnitudes, Model, Regression, Task};
-use tasks::{Dimension, Evaluate, Minimise, Sample, Watch};
+use tasks::{Dimension, Evaluate, Minimise, Sample, Sampled, Watch};
 
 type Array<'py> = Bound<'py, PyByteArray>;
 
@@ -103,12 +103,11 @@ impl Potential {
         Ok((value, array(py, &subgradient)))
     }
 
-    /// Returns the summary, the quantities' names and the draws.
     fn sample<'py>(
         &self,
         arguments: &Bound<'py, PyAny>,
         report: Py<PyAny>,
-    ) -> PyResult<(Bound<'py, PyDict>, Vec<String>, Option<Py<PyByteArray>>)> {
+    ) -> PyResult<Sampled<Bound<'py, PyDict>>> {
         let (py, task) = (arguments.py(), Sample::new(arguments, Watch::new(report))?);
         let (summary, names, draws) = self.run(py, task.settings.threads, task)?;
         Ok((describe(py, &summary)?, names, draws))

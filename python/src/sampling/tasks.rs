@@ -85,7 +85,7 @@ pub struct Sample {
 }
 
 /// The summary, the quantities' names, and the draws.
-pub type Sampled = (Summary, Vec<String>, Option<Py<PyByteArray>>);
+pub type Sampled<S = Summary> = (S, Vec<String>, Option<Py<PyByteArray>>);
 
 impl Sample {
     pub fn new(given: &Bound<'_, PyAny>, watch: Watch) -> PyResult<Self> {
