@@ -125,6 +125,16 @@ def test_small_updates_reach_16_bit_weights(device, dtype, master_weights):
         assert moved == pytest.approx(1 - reference.weights.item(), rel=0.04)
 
 
+def test_an_edit_of_the_weights_reaches_their_master_and_spares_the_rest(device):
+    weights = parameter(6, device=device, dtype=torch.bfloat16)
+    reference, optimizer = Reference(weights), SGTheoPouLA([weights], master_weights=True)
+    for seed in range(3):
+        weights.detach()[0] = reference.weights[0] = seed
+        run(optimizer, [seed])
+        reference.step(weights.grad)
+    reference.check(optimizer.state[weights]["master"])
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
 @pytest.mark.parametrize(("name", "size"), [("bfloat16", 2000), ("8bit", 1000 + 4 * 4)])
 def test_narrow_momentum_is_small_and_tracks_the_full_one(device, dtype, name, size):

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
 from .. import _native
-from ._host import Host, LossScale, has_shape
+from ._host import HALVES, Host, LossScale, has_shape
 
 Loss = TypeVar("Loss")
 
@@ -29,8 +29,13 @@ class NativeOptimizer(Optimizer):
 
     def __init__(self, kind: str, params: ParamsT, defaults: dict[str, Any]) -> None:
         self._kind = kind
-        self._engine = _native.Engine(kind, Host)
+        self._start()
         super().__init__(params, {**defaults, "step": 0})
+
+    def _start(self) -> None:
+        """Makes what is neither saved nor pickled."""
+        self._engine = _native.Engine(self._kind, Host)
+        self._versions: dict[Tensor, int] = {}
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if isinstance(param_group, dict):
@@ -59,11 +64,27 @@ class NativeOptimizer(Optimizer):
         scale = None
         if (overflowed := getattr(self, "found_inf", None)) is not None:
             scale = LossScale(overflowed, getattr(self, "grad_scale", None))
+        mastered = self._adopt_edits()
         written, copies = self._engine.step(Host(self), self.param_groups, self.state, scale)
         for parameter, copy in copies:
             parameter.detach().copy_(copy)
         # So that autograd refuses a graph that saved the old weights.
         increment_version(written)
+        self._versions = {parameter: parameter._version for parameter in mastered}
+
+    def _adopt_edits(self) -> list[Tensor]:
+        """Takes what others have written to 16-bit weights into their masters, which would otherwise
+        overwrite it. Returns every parameter that may have a master."""
+        groups = [group for group in self.param_groups if group.get("master_weights")]
+        mastered = [one for group in groups for one in group["params"] if one.dtype in HALVES]
+        for parameter in mastered:
+            if self._versions.get(parameter) != parameter._version:
+                state = self.state.get(parameter, {})
+                if "master" in state and has_shape(state, parameter):
+                    master = state["master"]
+                    weights = parameter.detach().to(master.device)
+                    master.copy_(master.where(master.to(weights.dtype) == weights, weights))
+        return mastered
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Copies the state, in its own types. If it does not fit, nothing changes."""
@@ -100,7 +121,7 @@ class NativeOptimizer(Optimizer):
             if isinstance(entry, Sealed):
                 self.state[parameter] = entry.state
         if "_engine" not in self.__dict__:
-            self._engine = _native.Engine(self._kind, Host)
+            self._start()
 
 
 def update(optimizer: NativeOptimizer) -> None:
