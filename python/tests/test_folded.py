@@ -76,6 +76,18 @@ def test_the_hooks_go_with_the_optimiser():
     assert weights.grad.tolist() == [1, 1, 1]
 
 
+def test_a_function_may_give_no_gradient():
+    class Stop(torch.autograd.Function):
+        forward = staticmethod(lambda _, x: x.sum())
+        backward = staticmethod(lambda *_: None)
+
+    weights = parameter(3)
+    optimizer = SGTheoPouLA([weights], folded=True)
+    Stop.apply(weights).backward()
+    optimizer.step()
+    assert not optimizer.state
+
+
 def scale_the_loss(weights, optimizer):
     scaler = torch.amp.GradScaler("cpu")
     scaler.scale(weights.sum()).backward()

@@ -180,6 +180,24 @@ def test_refusals_name_the_cause_and_change_nothing(device, message):
     assert_same([sound], before)
 
 
+def test_a_wrapper_with_an_address_but_no_memory_is_refused():
+    class Wrapper(torch.Tensor):
+        __torch_dispatch__ = classmethod(lambda *_: NotImplemented)
+
+    weights = parameter(4)
+    weights.grad = torch.Tensor._make_wrapper_subclass(Wrapper, (4,), (1,), storage_offset=8)
+    with pytest.raises(RuntimeError, match="is a Wrapper with no memory"):
+        SGTheoPouLA([weights]).step()
+
+
+def test_a_plain_subclass_is_stepped():
+    weights = type("Tagged", (nn.Parameter,), {})(torch.ones(3))
+    reference = Reference(weights)
+    run(SGTheoPouLA([weights]), [0])
+    reference.step(weights.grad)
+    reference.check(weights)
+
+
 def test_tied_weights_in_two_groups_are_refused():
     weights = parameter(3)
     optimizer = SGTheoPouLA([{"params": weights}, {"params": nn.Parameter(weights.data)}])

@@ -130,7 +130,9 @@ def test_an_edit_of_the_weights_reaches_their_master_and_spares_the_rest(device)
     reference, optimizer = Reference(weights), SGTheoPouLA([weights], master_weights=True)
     for seed in range(3):
         weights.detach()[0] = reference.weights[0] = seed
-        run(optimizer, [seed])
+        give_gradients([weights], seed)
+        with torch.inference_mode(seed == 0):
+            optimizer.step()
         reference.step(weights.grad)
     reference.check(optimizer.state[weights]["master"])
 

@@ -1,7 +1,9 @@
 """Folded mode: backward adds each gradient to its momentum, and frees it."""
 
 import weakref
+from collections import Counter
 from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -18,10 +20,13 @@ PENDING = "folded_beta1"
 class Folding:
     """An optimiser's hooks. They go when it does."""
 
+    # How many optimisers fold each parameter, by its id.
+    claims: ClassVar[Counter[int]] = Counter()
+
     def __init__(self, optimizer: Optimizer) -> None:
         self.optimizer = weakref.ref(optimizer)
-        self.handles: list[RemovableHandle] = []
-        self.remove = weakref.finalize(optimizer, remove_all, self.handles)
+        self.hooked: list[tuple[Tensor, RemovableHandle]] = []
+        self.remove = weakref.finalize(optimizer, self.unhook)
 
     def hook(self, parameters: list[Tensor], group_number: int) -> None:
         refuse_ranks()
@@ -32,12 +37,15 @@ class Folding:
                 was_trained = parameter.requires_grad
                 handle = parameter.requires_grad_().register_post_accumulate_grad_hook(hook)
                 parameter.requires_grad_(was_trained)
-                self.handles.append(handle)
+                self.hooked.append((parameter, handle))
+                self.claims[id(parameter)] += 1
 
-
-def remove_all(handles: list[RemovableHandle]) -> None:
-    for handle in handles:
-        handle.remove()
+    def unhook(self) -> None:
+        for parameter, handle in self.hooked:
+            handle.remove()
+            self.claims[id(parameter)] -= 1
+            if not self.claims[id(parameter)]:
+                del self.claims[id(parameter)]
 
 
 def refuse_ranks() -> None:
@@ -58,10 +66,12 @@ def fold_if_alive(
 def fold(optimizer: Optimizer, group_number: int, parameter: Tensor) -> None:
     gradient, group = parameter.grad, optimizer.param_groups[group_number]
     if gradient is None:
-        raise RuntimeError(
-            "another hook has taken a gradient that folded mode needs: "
-            "call remove_hooks() on any earlier folded optimiser"
-        )
+        if Folding.claims[id(parameter)] > 1:
+            raise RuntimeError(
+                "two folded optimisers share a parameter: call remove_hooks() on the earlier one"
+            )
+        # An autograd Function gave it none.
+        return
     if gradient.layout != torch.strided or gradient.dtype not in FLOATS:
         raise RuntimeError(f"a gradient of group {group_number} {Host.objection(gradient)}")
     if gradient.requires_grad:

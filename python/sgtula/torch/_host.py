@@ -14,6 +14,7 @@ FLOATS = (torch.float32, torch.float64, *HALVES)
 class Host:
     exchange_api = getattr(Tensor, "__dlpack_c_exchange_api__", None)
     to_dlpack = staticmethod(torch.to_dlpack)  # type: ignore[attr-defined]
+    plain_types = (Tensor, torch.nn.Parameter)
     threads = staticmethod(torch.get_num_threads)
     wait = staticmethod(torch.cuda.synchronize)
 
@@ -26,6 +27,10 @@ class Host:
             raise RuntimeError("a step cannot be captured in a CUDA graph: call it after replay()")
         # The public call makes a Stream object, which takes as long as the rest of a small step.
         return torch._C._cuda_getCurrentRawStream(device)
+
+    @staticmethod
+    def is_wrapper(tensor: Tensor) -> bool:
+        return type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
 
     @staticmethod
     def objection(tensor: Tensor) -> str:
@@ -47,6 +52,8 @@ class Host:
         """A copy without gaps, on the model's device and in its order."""
         return torch.empty_like(model, dtype=dtype or tensor.dtype).copy_(tensor.detach())
 
+    # State that was made in inference mode could not be changed outside it.
+    @torch.inference_mode(False)
     def prepare_state(self, parameter: Tensor, group_number: int) -> None:
         """Makes the state, or has it follow a parameter that was moved or converted."""
         group, state = self.optimizer.param_groups[group_number], self.optimizer.state[parameter]

@@ -10,7 +10,7 @@ use pyo3::types::PyDict;
 use super::options::Kind;
 use super::view::{Format, Reader, View};
 
-/// The Python side of a step: `_Host` in `sgtula/torch/_host.py`, and the optimiser's state.
+/// The Python side of a step: `Host` in `sgtula/torch/_host.py`, and the optimiser's state.
 pub struct Host<'a, 'py> {
     pub object: &'a Bound<'py, PyAny>,
     pub reader: &'a Reader,

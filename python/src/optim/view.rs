@@ -100,7 +100,7 @@ impl View {
 
 /// DLPack's `DLTensor`, with the structs in it spelt out.
 #[repr(C)]
-pub struct Described {
+struct Described {
     data: *mut c_void,
     device_type: i32,
     device_id: i32,
@@ -141,7 +141,7 @@ impl Described {
                 len *= size as usize;
             }
         }
-        // A wrapper such as DTensor has a shape but no memory.
+        // Its storage has been freed, or it is all zeros and never had any.
         if self.data.is_null() && len > 0 {
             return None;
         }
@@ -162,15 +162,44 @@ struct Exchange {
 }
 
 /// Reads tensors. It is quick enough to read them all at every step, so nothing can go stale.
-pub enum Reader {
+pub struct Reader {
+    source: Source,
+    /// `Tensor` and `Parameter`.
+    plain_types: [Py<PyAny>; 2],
+    is_wrapper: Py<PyAny>,
+}
+
+impl Reader {
+    pub fn new(host: &Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self {
+            source: Source::new(host)?,
+            plain_types: host.getattr("plain_types")?.extract()?,
+            is_wrapper: host.getattr("is_wrapper")?.unbind(),
+        })
+    }
+
+    /// `None` unless the kernels know its kind, type and device.
+    pub fn view(&self, tensor: &Bound<'_, PyAny>) -> Option<View> {
+        // A wrapper such as DTensor has a shape and an address, but no memory there.
+        let class = tensor.get_type_ptr().cast();
+        if !self.plain_types.iter().any(|plain| plain.as_ptr() == class)
+            && self.is_wrapper.bind(tensor.py()).call1((tensor,)).ok()?.is_truthy().ok()?
+        {
+            return None;
+        }
+        self.source.view(tensor)
+    }
+}
+
+enum Source {
     /// One C call, which allocates nothing.
     Exchange(Describe),
     /// For a PyTorch that lacks it: a function that makes a capsule.
     Capsules(Py<PyAny>),
 }
 
-impl Reader {
-    pub fn new(host: &Bound<'_, PyAny>) -> PyResult<Self> {
+impl Source {
+    fn new(host: &Bound<'_, PyAny>) -> PyResult<Self> {
         if let Ok(capsule) = host.getattr("exchange_api")?.cast_into::<PyCapsule>() {
             let table = capsule.pointer_checked(Some(c"dlpack_exchange_api"))?.cast::<Exchange>();
             // SAFETY: a capsule of that name holds a table that lasts as long as the process. Every
@@ -185,8 +214,7 @@ impl Reader {
         Ok(Self::Capsules(host.getattr("to_dlpack")?.unbind()))
     }
 
-    /// `None` unless the kernels know its kind, type and device.
-    pub fn view(&self, tensor: &Bound<'_, PyAny>) -> Option<View> {
+    fn view(&self, tensor: &Bound<'_, PyAny>) -> Option<View> {
         match self {
             Self::Exchange(describe) => {
                 let mut described = MaybeUninit::uninit();
