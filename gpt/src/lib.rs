@@ -22,4 +22,4 @@ pub use model::Model;
 pub use ops::Ops;
 pub use parameters::{Group, Parameter};
 pub use ranks::{Alone, Ranks};
-pub use shape::Shape;
+pub use shape::{Shape, even_share};

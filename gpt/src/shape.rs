@@ -72,8 +72,7 @@ impl Shape {
         const AMPLE_VALUES: usize = 1 << 24;
 
         let tokens = (AMPLE_VALUES / self.values_per_token()).clamp(LEAST_TOKENS, MOST_TOKENS);
-        let (sequences, most) = (sequences.max(1), (tokens / self.context).max(1));
-        sequences.div_ceil(sequences.div_ceil(most))
+        even_share(sequences, tokens / self.context)
     }
 
     /// The width inside a layer's MLP.
@@ -102,4 +101,10 @@ impl Shape {
     pub(crate) fn backout_layer(&self) -> usize {
         self.depth / 2
     }
+}
+
+/// The size of the parts if `total` is cut as evenly as can be into the fewest of at most `most`.
+/// Both count as at least one.
+pub fn even_share(total: usize, most: usize) -> usize {
+    total.max(1).div_ceil(total.max(1).div_ceil(most.max(1)))
 }

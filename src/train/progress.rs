@@ -47,7 +47,12 @@ impl Progress {
 
 pub fn log(line: Arguments) {
     if !IS_SILENT.load(Ordering::Relaxed) {
-        // A closed stderr is no reason to lose the run.
-        let _ = writeln!(io::stderr(), "{line}");
+        warn(line);
     }
+}
+
+/// For what may be so on one rank alone, which therefore says it even when silenced.
+pub fn warn(line: Arguments) {
+    // A closed stderr is no reason to lose the run.
+    let _ = writeln!(io::stderr(), "{line}");
 }

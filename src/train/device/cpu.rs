@@ -7,30 +7,23 @@ use sgtula_trainer::{Settings, Team};
 
 use super::{AnyOps, Backend, Description, Join, Launch, Memory, Precision};
 use crate::machine;
-use crate::train::progress::log;
 
 /// Keeps an absurd count, which is refused later, from overflowing the estimate.
 const MOST_COUNTED_THREADS: usize = 1 << 12;
 
 pub struct Processor {
     threads: usize,
-    /// Why a build with CUDA does not use it.
-    gpu_problem: Option<String>,
 }
 
 impl Processor {
-    pub fn new(
-        threads: Option<usize>,
-        launch: Option<&Launch>,
-        gpu_problem: Option<String>,
-    ) -> Self {
+    pub fn new(threads: Option<usize>, launch: Option<&Launch>) -> Self {
         let threads =
             threads.unwrap_or_else(|| match launch.and_then(|launch| launch.local_count) {
                 // The launcher may or may not have bound this rank to cores of its own.
                 Some(sharing @ 2..) => Cpu::cores().min(machine::all_cores() / sharing).max(1),
                 _ => Cpu::cores(),
             });
-        Self { threads, gpu_problem }
+        Self { threads }
     }
 
     pub fn training_memory(&self, settings: &Settings, ranks: usize) -> Result<Memory> {
@@ -46,7 +39,6 @@ impl Processor {
 
     pub fn open(&self) -> Result<(AnyOps, Description)> {
         let cpu = machine::cpu(Some(self.threads))?;
-        self.gpu_problem.iter().for_each(|problem| log(format_args!("not using CUDA: {problem}")));
         let description = Description {
             backend: Backend::Cpu,
             device: machine::describe(&cpu),

@@ -2,19 +2,21 @@
 
 use anyhow::{Context, Result, ensure};
 use sgtula_cuda::{AttentionPath, Cuda, CudaOps, DeviceInfo, Nccl};
-use sgtula_gpt::{Parameter, Shape};
+use sgtula_gpt::{Parameter, Shape, even_share};
 use sgtula_trainer::{Settings, Team};
 
 use super::{
     AnyOps, Attention, Backend, Description, GpuMemory, Join, Launch, Memory, Placement, Precision,
 };
 use crate::machine;
-use crate::train::progress::log;
+use crate::train::progress::{log, warn};
 
 /// A larger micro-batch gains no speed.
 const MOST_PASS_TOKENS: usize = 1 << 16;
 const MOST_EVALUATED_TOKENS: usize = 1 << 14;
-/// The rest of the free memory is for cuBLAS, cuDNN and NCCL.
+/// For the code and the buffers of cuBLAS, cuDNN and NCCL.
+const LIBRARY_BYTES: u64 = 1 << 30;
+/// A micro-batch that is picked leaves room for other programs, and for what the estimate misses.
 const USABLE_SHARE: f64 = 0.9;
 
 /// Those that have been opened, which takes too long to repeat for each run of a comparison.
@@ -47,6 +49,7 @@ impl Gpus {
             }
             (None, _) => 0,
         };
+        CudaOps::check_libraries()?;
         let cuda = match self.0.iter().find(|cuda| cuda.info().ordinal == ordinal) {
             Some(cuda) => cuda.clone(),
             None => Cuda::open(ordinal).inspect(|cuda| self.0.push(cuda.clone()))?,
@@ -62,11 +65,22 @@ impl Gpus {
 impl Gpu {
     /// One, if not even that fits. The check of the memory then says so.
     pub fn training_sequences(&self, settings: &Settings, sequences: usize) -> Result<usize> {
-        let (context, usable) = (settings.shape.context, USABLE_SHARE * self.free_bytes()? as f64);
-        let bytes = self.training_bytes(settings)?;
-        let counts: Vec<usize> = (1..=sequences.min(MOST_PASS_TOKENS / context)).collect();
-        let most = counts.partition_point(|count| bytes(count * context) as f64 <= usable).max(1);
-        Ok(sequences.div_ceil(sequences.div_ceil(most)))
+        let context = settings.shape.context;
+        let most =
+            self.most_sequences(context, MOST_PASS_TOKENS, self.training_bytes(settings)?)?;
+        Ok(even_share(sequences, most))
+    }
+
+    /// At least one. `bytes` is by the tokens of a micro-batch.
+    fn most_sequences(
+        &self,
+        context: usize,
+        most_tokens: usize,
+        bytes: impl Fn(usize) -> u64,
+    ) -> Result<usize> {
+        let usable = USABLE_SHARE * self.free_bytes()? as f64;
+        let counts: Vec<usize> = (1..=most_tokens / context).collect();
+        Ok(counts.partition_point(|count| bytes(count * context) as f64 <= usable).max(1))
     }
 
     pub fn training_memory(&self, settings: &Settings) -> Result<Memory> {
@@ -84,25 +98,21 @@ impl Gpu {
         let (rules, precision) = (settings.first_rules()?, self.backend_precision());
         let step_losses = (size_of::<f32>() * settings.batch_tokens) as u64;
         Ok(move |tokens| {
-            step_losses + CudaOps::peak_bytes(precision, &settings.shape, tokens, &rules)
+            LIBRARY_BYTES
+                + step_losses
+                + CudaOps::peak_bytes(precision, &settings.shape, tokens, &rules)
         })
     }
 
     pub fn evaluation_sequences(&self, shape: &Shape, wanted: Option<usize>) -> Result<usize> {
-        // Under bf16 a weight has an f32 master and a narrow copy.
-        let [weight_bytes, value_bytes] = match self.precision {
-            Precision::Bf16 => [6.0, 2.0],
-            Precision::F32 => [4.0, 4.0],
+        let bytes = |tokens| {
+            LIBRARY_BYTES + CudaOps::evaluation_peak_bytes(self.backend_precision(), shape, tokens)
         };
-        let weights =
-            weight_bytes * shape.parameters().iter().map(Parameter::size).sum::<usize>() as f64;
-        let per_sequence = value_bytes * shape.context as f64 * shape.values_per_token() as f64;
-        let free = self.free_bytes()?;
-        // Half, since the logits and the attention's scores need room too.
-        let fitting = ((free as f64 - weights) / 2.0 / per_sequence) as usize;
-        let sequences = wanted.unwrap_or(fitting.min(MOST_EVALUATED_TOKENS / shape.context).max(1));
-        let needed = weights + sequences as f64 * per_sequence;
-        machine::check_gpu_memory(needed, free, "lower --batch-tokens, or use --backend cpu")?;
+        let sequences = wanted
+            .map_or_else(|| self.most_sequences(shape.context, MOST_EVALUATED_TOKENS, bytes), Ok)?;
+        let (needed, remedy) =
+            (bytes(sequences * shape.context), "lower --batch-tokens, or use --backend cpu");
+        machine::check_gpu_memory(needed as f64, self.free_bytes()?, remedy)?;
         Ok(sequences)
     }
 
@@ -111,9 +121,14 @@ impl Gpu {
         let mut attention = "plain";
         if let Some((shape, sequences)) = passes.filter(|_| self.attention == Attention::Auto) {
             match ops.prepare_attention(shape, sequences)? {
-                AttentionPath::Fused => attention = "fused",
+                AttentionPath::Fused { plain_products } => {
+                    attention = "fused";
+                    plain_products.iter().for_each(|reason| {
+                        log(format_args!("not fusing the squared ReLU: {reason}"))
+                    });
+                }
                 AttentionPath::Plain { reason } => {
-                    log(format_args!("not using fused attention: {reason}"))
+                    warn(format_args!("not using fused attention: {reason}"))
                 }
             }
         }
@@ -144,6 +159,10 @@ impl Join for CudaOps {
     fn join(&self, launch: &Launch) -> Result<Team<Self>> {
         let (address, Launch { rank, count, job, .. }) = (launch.meeting_place()?, launch);
         let nccl = Nccl::join(self, *rank, *count, &address, job.as_bytes());
+        if let (1, Err(error @ sgtula_cuda::Error::MissingLibrary { .. })) = (count, &nccl) {
+            log(format_args!("training alone: {error}"));
+            return Ok(Team::alone());
+        }
         Ok(Team::of(
             nccl.with_context(|| format!("rank {rank} of {count} cannot join at {address}"))?,
         ))

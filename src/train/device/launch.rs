@@ -108,7 +108,7 @@ impl Launch {
     }
 }
 
-/// Where rank 0 listens for the other GPUs' ranks, as `host:port`.
+/// Where rank 0 listens for the other GPUs' ranks, or where they find it, as `host:port`.
 #[cfg(any(feature = "cuda", test))]
 fn meeting_place(launch: &Launch, variables: Variables) -> Result<String> {
     const USUAL_MASTER_PORT: usize = 29500;
@@ -120,6 +120,10 @@ fn meeting_place(launch: &Launch, variables: Variables) -> Result<String> {
     let next = number(variables, &["MASTER_PORT"])?.unwrap_or(USUAL_MASTER_PORT).saturating_add(1);
     let port = number(variables, &["SGTULA_PORT"])?.unwrap_or(next);
     ensure!((1..=65535).contains(&port), "{port} is not a port; set SGTULA_PORT to a free one");
+    // A host may know its own name as 127.0.1.1, where the others could not reach it.
+    let is_name = host.parse::<std::net::IpAddr>().is_err() && host != "localhost";
+    let is_spread = launch.local_count.is_none_or(|here| here < launch.count);
+    let host = if launch.rank == 0 && is_name && is_spread { "0.0.0.0".into() } else { host };
     let is_bare_ipv6 = host.parse::<std::net::Ipv6Addr>().is_ok();
     Ok(if is_bare_ipv6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
 }
@@ -171,11 +175,14 @@ mod tests {
         for (text, expected) in [
             ("LOCAL_WORLD_SIZE=2", "127.0.0.1:29501"),
             ("MASTER_ADDR=first MASTER_PORT=400", "first:401"),
+            ("RANK=0 MASTER_ADDR=first LOCAL_WORLD_SIZE=1", "0.0.0.0:29501"),
+            ("RANK=0 MASTER_ADDR=first LOCAL_WORLD_SIZE=2", "first:29501"),
+            ("RANK=0 MASTER_ADDR=localhost", "localhost:29501"),
             ("MASTER_ADDR=::1 MASTER_PORT=400 SGTULA_PORT=7", "[::1]:7"),
             ("LOCAL_WORLD_SIZE=1", "set MASTER_ADDR"),
             ("MASTER_ADDR=first MASTER_PORT=65535", "65536 is not a port"),
         ] {
-            let text = format!("RANK=1 WORLD_SIZE=2 {text}");
+            let text = format!("{text} RANK=1 WORLD_SIZE=2");
             let launch = Launch::read(&variables(&text)).unwrap().unwrap();
             let found = meeting_place(&launch, &variables(&text));
             assert!(

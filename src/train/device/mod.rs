@@ -144,11 +144,11 @@ impl Machine {
         let asks_for_gpu =
             placement.device.is_some() || placement.precision == Some(Precision::Bf16);
         let launch = self.launch.clone();
-        let cpu = |problem| cpu::Processor::new(placement.threads, launch.as_ref(), problem);
+        let cpu = || Kind::Cpu(cpu::Processor::new(placement.threads, launch.as_ref()));
         let kind = match placement.backend.unwrap_or(Backend::Auto) {
             Backend::Cpu => {
                 ensure!(!asks_for_gpu, "--device and --precision bf16 need --backend cuda");
-                Kind::Cpu(cpu(None))
+                cpu()
             }
             Backend::Cuda => self.gpu(placement)?,
             #[cfg(feature = "cuda")]
@@ -157,12 +157,15 @@ impl Machine {
                 // A rank that fell back alone would wait for the others in another engine.
                 Ok(Err(error)) if rank_count(&launch) > 1 => return Err(error),
                 Ok(Err(error)) | Err(error) if asks_for_gpu => return Err(error),
-                Ok(Err(error)) | Err(error) => Kind::Cpu(cpu(Some(format!("{error:#}")))),
+                Ok(Err(error)) | Err(error) => {
+                    super::progress::warn(format_args!("not using CUDA: {error:#}"));
+                    cpu()
+                }
             },
             #[cfg(not(feature = "cuda"))]
             Backend::Auto if asks_for_gpu => self.gpu(placement)?,
             #[cfg(not(feature = "cuda"))]
-            Backend::Auto => Kind::Cpu(cpu(None)),
+            Backend::Auto => cpu(),
         };
         Ok(Device { kind, launch })
     }

@@ -3,8 +3,8 @@
 use fearless_simd::Simd;
 use ndarray::s;
 use sgtula_core::{Accumulation, Lanes};
-use sgtula_gpt::Shape;
 use sgtula_gpt::ops::{LossGradients, Pass, Product, SOFT_CAP, Write};
+use sgtula_gpt::{Shape, even_share};
 
 use super::CpuOps;
 use super::matmul::{Multiplication, matrix, matrix_mut};
@@ -21,7 +21,7 @@ fn chunk_rows(shape: &Shape) -> usize {
 
 /// The values of scratch space that the loss of `rows` rows needs.
 pub fn room(shape: &Shape, rows: usize) -> usize {
-    rows.div_ceil(rows.div_ceil(chunk_rows(shape))) * padded_row_len(shape.vocabulary)
+    even_share(rows, chunk_rows(shape)) * padded_row_len(shape.vocabulary)
 }
 
 /// `tanh(raw / SOFT_CAP)`.

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::Arc;
 
 use cust::sys::{CUmemorytype, CUpointer_attribute, CUresult};
 use half::{bf16, f16};
@@ -38,10 +39,16 @@ impl_element!(f32 => F32, f64 => F64, bf16 => Bf16, f16 => F16, u8 => U8, u32 =>
 /// it waits for the work that is queued on its device.
 #[derive(Debug)]
 pub struct Buffer<E> {
-    cuda: Cuda,
-    address: u64,
+    allocation: Arc<Allocation>,
     len: usize,
     element: PhantomData<E>,
+}
+
+/// Shared only with work that has been promised, but not yet queued.
+#[derive(Debug)]
+pub(crate) struct Allocation {
+    cuda: Cuda,
+    pub address: u64,
 }
 
 impl<E: Element> Buffer<E> {
@@ -59,17 +66,24 @@ impl<E: Element> Buffer<E> {
                 if is(&error, CUresult::CUDA_ERROR_OUT_OF_MEMORY) { out_of_memory() } else { error }
             })?;
         }
-        Ok(Self { cuda: cuda.clone(), address, len, element: PhantomData })
+        let allocation = Arc::new(Allocation { cuda: cuda.clone(), address });
+        Ok(Self { allocation, len, element: PhantomData })
+    }
+
+    #[cfg(feature = "gpt")]
+    pub(crate) fn allocation(&self) -> Arc<Allocation> {
+        self.allocation.clone()
     }
 
     /// Its device.
     pub fn cuda(&self) -> &Cuda {
-        &self.cuda
+        &self.allocation.cuda
     }
 
     /// All of it.
     pub fn as_slice(&self) -> Slice<'_> {
-        let (address, len, ordinal) = (self.address, self.len, self.cuda.info().ordinal);
+        let (address, len, ordinal) =
+            (self.allocation.address, self.len, self.cuda().info().ordinal);
         Slice { address, len, format: E::FORMAT, ordinal, memory: PhantomData }
     }
 
@@ -79,7 +93,7 @@ impl<E: Element> Buffer<E> {
     }
 }
 
-impl<E> Drop for Buffer<E> {
+impl Drop for Allocation {
     fn drop(&mut self) {
         if self.address != 0
             && let Ok(current) = self.cuda.enter()

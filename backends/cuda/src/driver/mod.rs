@@ -30,6 +30,8 @@ pub use devices::DeviceInfo;
 pub(crate) use event::Marker;
 pub use graph::Graph;
 pub(crate) use kernels::{Kernel, Layout, StepKernels};
+#[cfg(feature = "gpt")]
+pub(crate) use memory::Allocation;
 pub use memory::{Buffer, Element, Slice};
 #[cfg(feature = "gpt")]
 pub(crate) use pinned::Uploads;

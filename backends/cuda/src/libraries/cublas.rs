@@ -149,6 +149,10 @@ pub struct Cublas {
 unsafe impl Send for Cublas {}
 
 impl Cublas {
+    pub fn load() -> Result<(), Error> {
+        Functions::get().map(drop)
+    }
+
     pub fn new(stream: &Stream) -> Result<Self, Error> {
         let (functions, cuda) = (Functions::get()?, stream.cuda());
         let (workspace, mut handle) = (stream.zeros(WORKSPACE_BYTES)?, ptr::null_mut());

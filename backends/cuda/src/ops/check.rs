@@ -9,6 +9,15 @@ use crate::{Error, Slice, Stream};
 /// The largest relative error between the paths. Rounding to bfloat16 leaves a fraction of it.
 const TOLERANCE: f64 = 0.015;
 
+/// Why cuDNN is not used.
+pub struct Unfit(pub String);
+
+impl From<Error> for Unfit {
+    fn from(error: Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
 /// The last of `parts` equal parts.
 pub fn last_part(whole: Slice, parts: usize) -> Slice {
     let len = whole.len() / parts;
@@ -25,12 +34,12 @@ pub fn fill_with_noise(stream: &Stream, slices: &[Slice]) -> Result<(), Error> {
     })
 }
 
-/// Runs both paths, which each fill `results`, and says how they differ if they do.
-pub fn disagreement(
+/// Runs both paths, which each fill `results`.
+pub fn compare(
     stream: &Stream,
     results: &[(&str, Slice)],
     mut run: impl FnMut(Path) -> Result<(), Error>,
-) -> Result<Option<String>, Error> {
+) -> Result<(), Unfit> {
     let mut values_by = |path| {
         results.iter().try_for_each(|&(_, result)| stream.clear(result))?;
         run(path)?;
@@ -40,13 +49,16 @@ pub fn disagreement(
             .collect::<Result<Vec<_>, _>>()
     };
     let (found, expected) = (values_by(Path::Fused)?, values_by(Path::Plain)?);
-    Ok(results.iter().zip(found.iter().zip(&expected)).find_map(
-        |((name, _), (found, expected))| {
-            let error = relative_error(found, expected);
-            (error.is_nan() || error > TOLERANCE)
-                .then(|| format!("cuDNN's {name} is {:.1}% off the plain path's", 100.0 * error))
-        },
-    ))
+    for ((name, _), (found, expected)) in results.iter().zip(found.iter().zip(&expected)) {
+        let error = relative_error(found, expected);
+        if error.is_nan() || error > TOLERANCE {
+            return Err(Unfit(format!(
+                "cuDNN's {name} is {:.1}% off the plain path's",
+                100.0 * error
+            )));
+        }
+    }
+    Ok(())
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -16,7 +16,7 @@ const MOST_LOGITS: usize = 1 << 29;
 const PART_LEN: usize = 3072;
 
 fn chunk_rows(shape: &Shape, rows: usize) -> usize {
-    rows.div_ceil(rows.div_ceil((MOST_LOGITS / shape.padded_vocabulary()).max(1)))
+    rows.min(MOST_LOGITS / shape.padded_vocabulary()).max(1)
 }
 
 /// The logits, the sums of their parts, each row's factor, and the input times that.

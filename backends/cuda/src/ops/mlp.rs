@@ -4,12 +4,14 @@ use half::bf16;
 use sgtula_gpt::ops::{Pass, Product, Write};
 
 use super::buffers::Scratch;
-use super::check::{Path, disagreement, fill_with_noise, last_part};
+use super::check::{Path, Unfit, compare, fill_with_noise, last_part};
 use super::queue::{Grid, Queue};
 use crate::Format::U8;
 use crate::abi::training::{SquaredRelu, SquaredReluBackward};
 use crate::libraries::cudnn::{Cudnn, FusedSquaredRelu, SquaredReluSizes};
 use crate::{Error, Slice};
+
+const TIMED_RUNS: usize = 8;
 
 type Device<'a> = (&'a Queue, &'a mut Scratch);
 
@@ -64,8 +66,8 @@ pub fn contract_backward(
 }
 
 impl FusedMlp {
-    /// `None` unless cuDNN's kernels agree with the plain path on the last sequence, and beat it.
-    pub fn if_better((queue, scratch): Device, pass: Pass) -> Result<Option<Self>, Error> {
+    /// cuDNN's kernels must agree with the plain path on the last sequence, and beat it.
+    pub fn checked((queue, scratch): Device, pass: Pass) -> Result<Self, Unfit> {
         let (stream, rows) = (&queue.stream, pass.rows());
         let (width, hidden_width) = (pass.shape.width, pass.shape.hidden_width());
         let (sizes, cudnn) = (SquaredReluSizes { rows, width, hidden_width }, Cudnn::new(stream)?);
@@ -78,7 +80,11 @@ impl FusedMlp {
             stream.zeros::<bf16>(rows * hidden_width)?,
         );
         let [input, weights, hidden, d_raw] = [&input, &weights, &hidden, &d_raw].map(Slice::from);
-        fill_with_noise(stream, &[last_part(input, pass.sequences), weights])?;
+        let last = last_part(input, pass.sequences);
+        fill_with_noise(stream, &[last, weights])?;
+        // Zeros would draw less power, and so give other times.
+        (0..pass.sequences - 1)
+            .try_for_each(|one| queue.copy(last.len(), last, input, one * last.len()))?;
         let mut run = |path| {
             let fused = (path == Path::Fused).then_some(&fused);
             let product = Product { rows, inputs: width, outputs: hidden_width };
@@ -88,9 +94,13 @@ impl FusedMlp {
         };
         let results = [("squared ReLU", hidden), ("gradient", d_raw)]
             .map(|(name, all)| (name, last_part(all, pass.sequences)));
-        let agrees = disagreement(stream, &results, &mut run)?.is_none();
-        let mut time = |path| stream.time(|| (0..4).try_for_each(|_| run(path)));
-        let is_better = agrees && time(Path::Fused)? < time(Path::Plain)?;
-        Ok(is_better.then_some(fused))
+        compare(stream, &results, &mut run)?;
+        let mut time = |path| stream.time(|| (0..TIMED_RUNS).try_for_each(|_| run(path)));
+        let ratio = time(Path::Fused)?.div_duration_f64(time(Path::Plain)?);
+        if ratio < 1.0 {
+            Ok(fused)
+        } else {
+            Err(Unfit(format!("cuDNN takes {ratio:.2} times as long")))
+        }
     }
 }

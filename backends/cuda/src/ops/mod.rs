@@ -64,6 +64,11 @@ impl CudaOps {
         })
     }
 
+    /// Fails if cuBLAS cannot be loaded, without which [`Self::new`] will.
+    pub fn check_libraries() -> Result<(), Error> {
+        crate::libraries::cublas::Cublas::load()
+    }
+
     /// The stream that every operation is queued on.
     pub fn stream(&self) -> &Stream {
         &self.queue.stream

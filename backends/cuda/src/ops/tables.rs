@@ -200,6 +200,7 @@ impl CudaOps {
         [gate_sink, strength_sink]: [Sink<Self>; 2],
     ) -> Result<(), Error> {
         let (queue, grid, rows) = (&self.queue, stream_grid(pass), pass.rows());
+        sgtula_core::Error::check_setting(pass.start == 0, "a backward pass's start", "zero")?;
         let gated = queue.smear_gate(pass, &smear)?;
         let sums = (F32, gated.weights() * gated.parts());
         let [openings, d_logits, d_strengths, sums, room] = self

@@ -4,7 +4,7 @@
 //! a lock and returns at once, and the waiting happens outside the lock.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{ptr, thread};
 
@@ -13,6 +13,7 @@ use cudarc::nccl::sys::{
     ncclUniqueId,
 };
 
+use crate::driver::Allocation;
 use crate::libraries::{failure, library};
 use crate::{Cuda, Error, Stream};
 
@@ -86,10 +87,10 @@ const NON_BLOCKING: Config = Config {
 /// What the ranks of one communicator find each other by.
 pub type Id = [u8; size_of::<ncclUniqueId>()];
 
-/// Consecutive `f32`s on the device.
-#[derive(Clone, Copy, Debug)]
+/// The first `len` `f32`s of a buffer.
+#[derive(Debug)]
 pub struct Span {
-    pub address: u64,
+    pub memory: Arc<Allocation>,
     pub len: usize,
 }
 
@@ -168,8 +169,8 @@ impl Communicator {
         // SAFETY: the handle is alive, and the caller vouches for the spans.
         unsafe {
             call!(self.functions, ncclGroupStart())?;
-            let added = spans.iter().try_for_each(|&Span { address, len }| {
-                let values = address as *mut c_void;
+            let added = spans.iter().try_for_each(|&Span { ref memory, len }| {
+                let values = memory.address as *mut c_void;
                 call!(
                     self.functions,
                     ncclAllReduce(values, values, len, floats, mean, handle, stream)

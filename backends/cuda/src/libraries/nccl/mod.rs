@@ -75,7 +75,7 @@ impl Nccl {
         let group = std::mem::take(&mut self.group);
         self.marker.record(work)?;
         self.marker.hold_back(&self.means)?;
-        // SAFETY: the trait has the caller leave these buffers alone until `finish_means`.
+        // SAFETY: the spans were checked, and keep their memory. Freeing it later waits for the means.
         unsafe { self.communicator.queue_means(&group, &self.means) }
     }
 }
@@ -116,10 +116,9 @@ impl Ranks<CudaOps> for Nccl {
         buffer: &mut Buffer<f32>,
         len: usize,
     ) -> Result<(), sgtula_gpt::Error> {
-        let values = buffer.slice(0..len)?;
-        values.check_device(self.means.cuda())?;
+        buffer.slice(0..len)?.check_device(self.means.cuda())?;
         Invalid::check_setting(len > 0, "a mean's length", "positive")?;
-        self.group.push(Span { address: values.operand().address, len });
+        self.group.push(Span { memory: buffer.allocation(), len });
         if self.group.iter().map(|span| span.len).sum::<usize>() >= GROUP_LEN {
             self.queue_group(ops.stream())?;
         }

@@ -7,7 +7,7 @@ use super::Plain;
 use crate::Format::U8;
 use crate::libraries::cudnn::{AttentionSizes, Cudnn, FusedAttention};
 use crate::ops::buffers::Scratch;
-use crate::ops::check::{Path, disagreement, fill_with_noise, last_part};
+use crate::ops::check::{Path, Unfit, compare, fill_with_noise, last_part};
 use crate::ops::queue::Queue;
 use crate::{Buffer, Error, Slice};
 
@@ -28,8 +28,8 @@ fn sizes(pass: Pass, window: usize) -> AttentionSizes {
 }
 
 impl Fused {
-    /// Compiles the kernels for each of the model's windows.
-    pub fn new(queue: &Queue, pass: Pass) -> Result<Self, Error> {
+    /// Compiles and checks the kernels for each of the model's windows.
+    pub fn checked((queue, scratch): (&Queue, &mut Scratch), pass: Pass) -> Result<Self, Unfit> {
         let mut fused = Self { plans: Vec::new(), cudnn: Cudnn::new(&queue.stream)? };
         for layer in 0..pass.shape.depth {
             let wanted = sizes(pass, pass.shape.window(layer));
@@ -37,27 +37,29 @@ impl Fused {
                 fused.plans.push((wanted, fused.cudnn.attention(wanted)?));
             }
         }
-        Ok(fused)
+        fused.check((queue, scratch), pass).map(|()| fused)
     }
 
     /// A pass with fewer sequences is run at the full size if its buffers have room, since
     /// compiling takes seconds. What the spare sequences hold does not reach the others.
-    pub fn plan(&self, pass: Pass, window: usize, queries: Slice) -> Option<Plan<'_>> {
+    pub fn plan(
+        &self,
+        pass: Pass,
+        window: usize,
+        [queries, keys, _]: [Slice; 3],
+    ) -> Option<Plan<'_>> {
         let serves = |(made_for, _): &&(AttentionSizes, _)| {
             let full = Pass { sequences: made_for.sequences.max(pass.sequences), ..pass };
             pass.start == 0
                 && *made_for == sizes(full, window)
                 && queries.len() >= full.rows() * pass.shape.width
+                && keys.len() >= full.rows() * pass.shape.kv_width()
         };
         self.plans.iter().find(serves).map(|(_, plan)| Plan(&self.cudnn, plan))
     }
 
-    /// Runs both paths on random values in the last sequence, and says how they differ if they do.
-    pub fn disagreement(
-        &self,
-        (queue, scratch): (&Queue, &mut Scratch),
-        pass: Pass,
-    ) -> Result<Option<String>, Error> {
+    /// Runs both paths on random values in the last sequence.
+    fn check(&self, (queue, scratch): (&Queue, &mut Scratch), pass: Pass) -> Result<(), Unfit> {
         let (stream, alone) = (&queue.stream, Pass { sequences: 1, ..pass });
         let [wide, narrow] =
             [pass.shape.width, pass.shape.kv_width()].map(|width| pass.length * width);
@@ -78,7 +80,7 @@ impl Fused {
         let named: Vec<_> = names.into_iter().zip(last_results).collect();
 
         for (AttentionSizes { window, .. }, plan) in &self.plans {
-            let found = disagreement(stream, &named, |path| match path {
+            compare(stream, &named, |path| match path {
                 Path::Fused => {
                     let ([inputs @ .., d_output], [d_inputs @ .., output]) =
                         (whole_inputs, whole_results);
@@ -98,11 +100,8 @@ impl Fused {
                     )
                 }
             })?;
-            if found.is_some() {
-                return Ok(found);
-            }
         }
-        Ok(None)
+        Ok(())
     }
 }
 

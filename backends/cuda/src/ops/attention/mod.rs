@@ -9,6 +9,7 @@ use sgtula_gpt::ops::{Attended, Attention, Pass};
 pub use fused::Fused;
 pub use plain::Plain;
 
+use super::check::Unfit;
 use super::mlp::FusedMlp;
 use super::{Activations, CudaOps, Precision};
 use crate::{Error, Slice};
@@ -17,7 +18,10 @@ use crate::{Error, Slice};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AttentionPath {
     /// By cuDNN's fused kernels.
-    Fused,
+    Fused {
+        /// Why cuDNN does not take the squared ReLU's products too, if it does not.
+        plain_products: Option<String>,
+    },
     /// By cuBLAS and our softmax, which is slower.
     Plain {
         /// Why.
@@ -52,22 +56,19 @@ impl CudaOps {
                 reason: "cuDNN has no fused attention in f32".into(),
             });
         }
-        let checked = Fused::new(&self.queue, pass).and_then(|fused| {
-            Ok((fused.disagreement((&self.queue, &mut self.scratch), pass)?, fused))
-        });
-        if let Ok((None, _)) = checked {
-            self.fused_mlp =
-                FusedMlp::if_better((&self.queue, &mut self.scratch), pass).ok().flatten();
-        }
-        self.stream().synchronise()?;
-        Ok(match checked {
-            Ok((None, fused)) => {
-                self.fused = Some(fused);
-                AttentionPath::Fused
+        let (queue, scratch) = (&self.queue, &mut self.scratch);
+        let path = match Fused::checked((queue, scratch), pass) {
+            Ok(attention) => {
+                let (mlp, plain_products) = match FusedMlp::checked((queue, scratch), pass) {
+                    Ok(mlp) => (Some(mlp), None),
+                    Err(Unfit(reason)) => (None, Some(reason)),
+                };
+                (self.fused, self.fused_mlp) = (Some(attention), mlp);
+                AttentionPath::Fused { plain_products }
             }
-            Ok((Some(reason), _)) => AttentionPath::Plain { reason },
-            Err(error) => AttentionPath::Plain { reason: error.to_string() },
-        })
+            Err(Unfit(reason)) => AttentionPath::Plain { reason },
+        };
+        self.stream().synchronise().map(|()| path)
     }
 
     pub(super) fn queue_attention(
@@ -77,7 +78,7 @@ impl CudaOps {
         output: &Attended<Self>,
     ) -> Result<(), Error> {
         let (device, inputs) = ((&self.queue, &mut self.scratch), slices(&input));
-        match self.fused.as_ref().and_then(|fused| fused.plan(pass, input.window, inputs[0])) {
+        match self.fused.as_ref().and_then(|fused| fused.plan(pass, input.window, inputs)) {
             Some(plan) => plan.forward(device, inputs, results(output)),
             None => Plain::new(pass, input.window).forward(device, inputs, (&output.values).into()),
         }
@@ -92,7 +93,7 @@ impl CudaOps {
     ) -> Result<(), Error> {
         let (device, inputs) = ((&self.queue, &mut self.scratch), slices(&input));
         let (d_output, d_inputs) = (d_output.into(), d_inputs.each_ref().map(Slice::from));
-        match self.fused.as_ref().and_then(|fused| fused.plan(pass, input.window, inputs[0])) {
+        match self.fused.as_ref().and_then(|fused| fused.plan(pass, input.window, inputs)) {
             Some(plan) => plan.backward(device, inputs, results(output), d_output, d_inputs),
             None => Plain::new(pass, input.window).backward(device, inputs, d_output, d_inputs),
         }

@@ -132,7 +132,8 @@ fn a_large_model_has_the_cpus_gradients(stream: &Stream) -> Outcome {
     {
         let ops = &mut CudaOps::new(stream.cuda(), precision)?;
         if fused {
-            assert_eq!(ops.prepare_attention(&shape, 2)?, AttentionPath::Fused);
+            let path = ops.prepare_attention(&shape, 2)?;
+            assert!(matches!(path, AttentionPath::Fused { .. }), "{path:?}");
         }
         let tolerance = if precision == Precision::F32 { 1e-4 } else { BF16_TOLERANCE };
         assert_gradients_close(
