@@ -37,17 +37,16 @@ pub fn describe(cpu: &Cpu) -> String {
 
 /// The host's cores, whichever of them this process may use.
 pub fn all_cores() -> usize {
-    let mut system = sysinfo::System::new();
+    let Ok(mut system) = sysinfo::System::new() else { return Cpu::cores() };
     system.refresh_cpu_list(sysinfo::CpuRefreshKind::nothing());
     system.cpus().len().max(Cpu::cores())
 }
 
 /// The bytes that this process may use, if the system says.
 pub fn memory() -> Option<u64> {
-    let mut system = sysinfo::System::new();
+    let mut system = sysinfo::System::new().ok()?;
     system.refresh_memory();
-    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-    sysinfo::IS_SUPPORTED_SYSTEM.then_some(total)
+    Some(system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory))
 }
 
 /// Systems that overcommit would grant the memory, and kill the run once it is touched.

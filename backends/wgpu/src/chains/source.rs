@@ -81,7 +81,7 @@ fn check_built_ins(theirs: &str, source: &str, ours: &str) -> Result<(), Error> 
             )
             .err()?;
             let is_built_in = message.contains("redefinition") && !HOOKS.contains(name);
-            Some((span?, name)).filter(|_| is_built_in)
+            is_built_in.then_some((span?, name))
         });
     clash.map_or(Ok(()), |(span, name)| {
         Err(located(

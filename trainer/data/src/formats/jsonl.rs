@@ -167,7 +167,7 @@ impl<'de> Visitor<'de> for Field<'_> {
                 found = Some(object.next_value_seed(Lossy)?);
             } else {
                 object.next_value::<IgnoredAny>()?;
-                others.extend(Some(key).filter(|_| others.len() < 20));
+                others.extend((others.len() < 20).then_some(key));
             }
         }
         found.ok_or_else(|| A::Error::custom(format!("the record has only the fields {others:?}")))
