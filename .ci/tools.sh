@@ -15,7 +15,7 @@ apt_install() {
 
 install_linters() {
     [[ -x $tools/python/bin/pip ]] || python3 -m venv "$tools/python"
-    "$tools/python/bin/pip" install --quiet ruff==0.17.8 mypy==2.5.0 clang-format==23.1.8
+    "$tools/python/bin/pip" install --quiet ruff==0.17.9 mypy==2.5.0 clang-format==23.1.8
     PATH=$tools/python/bin:$PATH
 }
 

@@ -64,7 +64,7 @@ struct Axis {
 pub struct View {
     pub span: Span,
     pub device: Device,
-    axes: SmallVec<[Axis; 4]>,
+    axes: SmallVec<Axis, 4>,
 }
 
 impl View {
