@@ -40,7 +40,7 @@ fn threads_and_storage_change_nothing_and_chains_differ() {
 /// due, which stops the run at a known step.
 fn stalling(countdown: &AtomicU64) -> impl Sampleable {
     from_fn(3, |x: &[f64], h: &mut [f64]| {
-        if countdown.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1))
+        if countdown.try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(1))
             == Ok(1)
         {
             std::thread::sleep(Duration::from_millis(51));
