@@ -62,8 +62,7 @@ class Host(_host.Host):
         capsule = _host.Host.to_dlpack(tensor)
         described = capsule_pointer(capsule, b"dltensor")
         data = c_uint64.from_address(described)
-        if data.value and tensor.numel():
-            storage = tensor.untyped_storage()
+        if data.value and tensor.numel() and (storage := tensor.untyped_storage()).nbytes():
             data.value += device().mirror(storage) - storage.data_ptr()
         c_int32.from_address(described + 8).value = CUDA_DEVICE_TYPE
         return capsule

@@ -153,8 +153,8 @@ def resized(device):
     return [weights]
 
 
-def freed(device):
-    [weights] = with_gradients(torch.ones(3, device=device))
+def freed(device, offset=0):
+    [weights] = with_gradients(torch.ones(100, device=device)[offset:])
     weights.untyped_storage().resize_(0)
     return [weights]
 
@@ -167,6 +167,7 @@ REFUSED = {
     "parameter 2 of group 0 overlaps that of parameter 1": overlapping,
     "must have its shape": resized,
     "no memory of its own": freed,
+    "is a Tensor with no memory": lambda at: freed(at, offset=8),
 }
 
 

@@ -141,10 +141,6 @@ impl Described {
                 len *= size as usize;
             }
         }
-        // Its storage has been freed, or it is all zeros and never had any.
-        if self.data.is_null() && len > 0 {
-            return None;
-        }
         let address = self.data.expose_provenance() + self.byte_offset as usize;
         Some(View { span: Span { address, len, format }, device, axes })
     }
@@ -187,8 +183,17 @@ impl Reader {
         {
             return None;
         }
-        self.source.view(tensor)
+        self.source.view(tensor).filter(|view| !is_freed(tensor, view.span))
     }
+}
+
+/// Whether its storage has been freed, or it is all zeros and never had any. Its address is then
+/// only its offset, so there is no need to ask about a high one.
+fn is_freed(tensor: &Bound<'_, PyAny>, Span { address, len, format }: Span) -> bool {
+    let offset = || tensor.call_method0(intern!(tensor.py(), "storage_offset"))?.extract::<usize>();
+    len > 0
+        && (address as u64) < 1 << 40
+        && (address == 0 || offset().is_ok_and(|offset| offset * format.size() == address))
 }
 
 enum Source {
