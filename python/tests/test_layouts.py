@@ -212,6 +212,7 @@ def test_tied_weights_in_two_groups_are_refused():
         ("momentum", torch.zeros(3, dtype=torch.uint8)),
         ("scales", torch.zeros(1)),
         ("beta1_product", 2),
+        ("strides", (2,)),
     ],
 )
 def test_a_state_that_was_tampered_with_is_refused(name, value):

@@ -57,6 +57,24 @@ def test_a_copy_continues_bit_for_bit(device, kind, clone):
     assert_same(cloned_weights, weights)
 
 
+@pytest.mark.parametrize("master_weights", [False, True])
+def test_8_bit_momentum_can_be_made_contiguous_for_saving(device, master_weights):
+    one = parameter(8, 64, 5, 5, device=device, dtype=torch.bfloat16)
+    one.data = one.data.contiguous(memory_format=torch.channels_last)
+    make = partial(SGTheoPouLA, momentum_format="8bit", master_weights=master_weights)
+    optimizer = make([one])
+    run(optimizer, [0])
+    saved, resumed_weights = copy.deepcopy(optimizer.state_dict()), copies([one])
+    for name, value in saved["state"][0].items():
+        if isinstance(value, torch.Tensor):
+            saved["state"][0][name] = value.contiguous()
+    resumed = make(resumed_weights)
+    resumed.load_state_dict(saved)
+    for each in optimizer, resumed:
+        run(each, [1, 2])
+    assert_same(resumed_weights, [one])
+
+
 def test_loading_shares_nothing_and_runs_the_users_hooks():
     weights = parameter(4, dtype=torch.bfloat16)
     source, loaded, seen = SGTheoPouLA([weights]), SGTheoPouLA([weights]), []

@@ -75,10 +75,12 @@ class Host:
             if dtype == torch.uint8:
                 blocks = -(-parameter.numel() // _native.BLOCK_LENGTH)
                 state["scales"] = parameter.new_zeros(blocks, dtype=torch.float32)
-        elif "scales" in state:
-            # Codes keep their order, because each block of them has its own scale.
-            for name in "momentum", "scales":
-                state[name] = state[name].to(parameter.device)
+                # Each block in memory has its own scale, and a file may not keep that order.
+                state["strides"] = state["momentum"].stride()
+        elif "scales" in state and "strides" in state:
+            codes = state["momentum"]
+            room = codes.new_empty_strided(codes.shape, state["strides"], device=parameter.device)
+            state.update(momentum=room.copy_(codes), scales=state["scales"].to(parameter.device))
         elif torch.uint8 not in (dtype, state["momentum"].dtype):
             state["momentum"] = self.copy_like(state["momentum"], parameter, dtype)
 

@@ -91,6 +91,12 @@ impl<'py> State<'py> {
             None if momentum.is_none() => 0.0,
             None => return Ok(None),
         };
+        if is_blockwise && let Some((_, codes)) = &momentum {
+            let strides = dict.get_item(intern!(py, "strides"))?.map(|it| it.extract::<Vec<_>>());
+            if !strides.transpose()?.is_some_and(|strides| codes.has_strides(&strides)) {
+                return Ok(None);
+            }
+        }
         let state = Self { dict: Some(dict), momentum, scales, master, beta1_product };
         // The state follows the weights' order, except that codes must stay in their blocks.
         let is_in_order = state.model().is_none_or(|(_, model)| {

@@ -72,6 +72,11 @@ impl View {
         self.axes.iter().map(|axis| axis.size).eq(other.axes.iter().map(|axis| axis.size))
     }
 
+    pub fn has_strides(&self, strides: &[i64]) -> bool {
+        strides.len() == self.axes.len()
+            && self.axes.iter().zip(strides).all(|(axis, &it)| axis.size == 1 || axis.stride == it)
+    }
+
     /// Whether a kernel can walk it beside `flat`.
     pub fn is_laid_out_as(&self, flat: &Self) -> bool {
         self.axes == flat.axes && self.is_aligned()
