@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from sgtula import _native
@@ -21,3 +22,11 @@ def device(request, monkeypatch):
 
     emulation.install(monkeypatch)
     return "cpu"
+
+
+@pytest.fixture
+def ctrl_c():
+    """Has SIGINT raise KeyboardInterrupt. A shell starts background jobs with it ignored."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    assert signal.signal(signal.SIGINT, earlier) is signal.default_int_handler

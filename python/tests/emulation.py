@@ -68,6 +68,11 @@ class Host(_host.Host):
         return capsule
 
     @staticmethod
+    def copy_into(target, source):
+        device().copy_back()
+        target.copy_(source)
+
+    @staticmethod
     def stream(_):
         return device().stream.value
 

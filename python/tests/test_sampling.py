@@ -135,13 +135,10 @@ def test_the_users_exception_comes_through(run, call, threads):
     ("run", "options"),
     [(sgtula.sample, {"min_warmup": 10**12}), (sgtula.minimize, {"stage_steps": 10**9})],
 )
-def test_ctrl_c_stops_a_built_in_potential(run, options, threads):
-    # A shell starts background jobs with the signal ignored.
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+def test_ctrl_c_stops_a_built_in_potential(ctrl_c, run, options, threads):
     with pytest.raises(KeyboardInterrupt):
         threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
         run(potentials.DoubleWell(3), threads=threads, **options)
-    signal.signal(signal.SIGINT, earlier)
 
 
 @unconverged

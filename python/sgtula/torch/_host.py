@@ -17,6 +17,9 @@ class Host:
     plain_types = (Tensor, torch.nn.Parameter)
     threads = staticmethod(torch.get_num_threads)
     wait = staticmethod(torch.cuda.synchronize)
+    # These two must be C functions, in which Python raises no KeyboardInterrupt.
+    copy_into = staticmethod(Tensor.copy_)
+    increment_versions = staticmethod(torch._C._increment_version)
 
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
         self.optimizer = optimizer

@@ -6,7 +6,6 @@ from typing import Any, TypeVar, overload
 
 import torch
 from torch import Tensor
-from torch.autograd.graph import increment_version
 from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
@@ -65,11 +64,7 @@ class NativeOptimizer(Optimizer):
         if (overflowed := getattr(self, "found_inf", None)) is not None:
             scale = LossScale(overflowed, getattr(self, "grad_scale", None))
         mastered = self._adopt_edits()
-        written, copies = self._engine.step(Host(self), self.param_groups, self.state, scale)
-        for parameter, copy in copies:
-            parameter.detach().copy_(copy)
-        # So that autograd refuses a graph that saved the old weights.
-        increment_version(written)
+        self._engine.step(Host(self), self.param_groups, self.state, scale)
         self._versions = {parameter: parameter._version for parameter in mastered}
 
     def _adopt_edits(self) -> list[Tensor]:

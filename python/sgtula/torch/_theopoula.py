@@ -96,12 +96,9 @@ class SGTheoPouLA(NativeOptimizer):
                 self._folding.hook(group["params"], number)
 
     def _update(self) -> None:
-        if not self.folded:
-            return super()._update()
-        finish_folding(self)
+        if self.folded:
+            finish_folding(self)
         super()._update()
-        for state in self.state.values():
-            state.pop(PENDING, None)
 
     def _check_saved(self, state: dict[str, Any], parameter: Tensor, key: object) -> None:
         super()._check_saved(state, parameter, key)

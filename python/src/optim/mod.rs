@@ -19,12 +19,8 @@ use sgtula_cpu::Cpu;
 
 use batch::{Batch, Plan};
 use options::{FOLD, Kind, Options, invalid};
-use parameters::Host;
+use parameters::{Host, PENDING};
 use view::{Device, Reader};
-
-type Tensor<'py> = Bound<'py, PyAny>;
-/// The tensors that were written, and the parameters that must take the values of their copies.
-type Stepped<'py> = (Vec<Tensor<'py>>, Vec<(Tensor<'py>, Tensor<'py>)>);
 
 /// Raises `ValueError` unless a step would accept the group's options.
 #[pyfunction]
@@ -77,7 +73,7 @@ impl Engine {
         groups: Vec<Bound<'py, PyDict>>,
         states: &Bound<'py, PyDict>,
         scaler: Option<&Bound<'py, PyAny>>,
-    ) -> PyResult<Stepped<'py>> {
+    ) -> PyResult<()> {
         let py = host.py();
         let options = groups.iter().map(|group| Options::read(self.kind, group));
         let options = options.collect::<PyResult<Vec<_>>>()?;
@@ -100,6 +96,17 @@ impl Engine {
         #[allow(unsafe_code)]
         py.detach(|| unsafe { self.run(batches, &runners) })?;
 
+        // No Python code runs from the step to the end of these records, so Ctrl-C cannot part them.
+        for (parameter, copy) in &plan.held.copies {
+            host.call_method1("copy_into", (parameter.call_method0("detach")?, copy))?;
+        }
+        // So that autograd refuses a graph that saved the old weights.
+        host.call_method1(intern!(py, "increment_versions"), (&plan.written,))?;
+        if self.kind == Kind::Folded {
+            for state in states.values() {
+                state.call_method1(intern!(py, "pop"), (intern!(py, PENDING), py.None()))?;
+            }
+        }
         for (state, number) in &plan.states {
             let batch = &batches[*number];
             if let Some(product) = batch.rule.next_beta1_product()
@@ -113,7 +120,7 @@ impl Engine {
         }
         #[cfg(feature = "cuda")]
         self.lists.trim(host, batches, &mut self.skipped)?;
-        Ok((plan.written, plan.held.copies))
+        Ok(())
     }
 
     /// The coordinates left alone since the last call.

@@ -10,6 +10,9 @@ use pyo3::types::PyDict;
 use super::options::Kind;
 use super::view::{Format, Reader, View};
 
+/// As in `sgtula/torch/_folding.py`.
+pub const PENDING: &str = "folded_beta1";
+
 /// The Python side of a step: `Host` in `sgtula/torch/_host.py`, and the optimiser's state.
 pub struct Host<'a, 'py> {
     pub object: &'a Bound<'py, PyAny>,
@@ -80,7 +83,7 @@ pub fn find<'py>(
             let is_due = match kind {
                 Kind::Folded => host
                     .state(&tensor)?
-                    .map_or(Ok(false), |state| state.contains(intern!(py, "folded_beta1")))?,
+                    .map_or(Ok(false), |state| state.contains(intern!(py, PENDING)))?,
                 _ => gradient.is_some(),
             };
             // One that lacks a gradient for now may be tied to one that has it.
