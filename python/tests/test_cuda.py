@@ -4,7 +4,7 @@ import pytest
 import torch
 from sgtula import _native
 from sgtula.torch import SGTULA, SGTheoPouLA
-from support import Reference, assert_near, give_gradients, parameter, run
+from support import Reference, assert_near, give_gradients, parameter
 
 pytestmark = pytest.mark.skipif(
     not (_native.HAS_CUDA and torch.cuda.is_available()),
@@ -60,8 +60,19 @@ def test_one_group_on_two_devices():
 def test_capture_is_refused():
     weights = parameter(10, device="cuda")
     optimizer = SGTheoPouLA([weights])
-    run(optimizer, [0])
+    give_gradients([weights], 0)
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         weights.grad.mul_(2)
         with pytest.raises(RuntimeError, match="cannot be captured"):
             optimizer.step()
+    assert not optimizer.state
+
+
+def test_capture_of_a_folded_backward_is_refused():
+    weights = parameter(10, device="cuda")
+    optimizer = SGTheoPouLA([weights], folded=True)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        loss = weights.square().sum()
+        with pytest.raises(RuntimeError, match="folded backward cannot be captured"):
+            loss.backward()
+    assert not optimizer.state and weights.grad is None

@@ -33,3 +33,15 @@ def test_ctrl_c_waits_for_the_whole_step(interrupted, folded):
     reference.check(with_gaps)
     assert dense._version > version
     optimizer.zero_grad()
+
+
+@pytest.mark.parametrize("folded", [False, True])
+def test_capture_is_refused_before_any_state_is_made(monkeypatch, folded):
+    weights = parameter(3)
+    optimizer = SGTheoPouLA([weights], folded=folded)
+    for name in "is_initialized", "is_current_stream_capturing":
+        monkeypatch.setattr(torch.cuda, name, lambda: True)
+    with pytest.raises(RuntimeError, match="folded backward" if folded else "step cannot be"):
+        weights.sum().backward()
+        optimizer.step()
+    assert not optimizer.state

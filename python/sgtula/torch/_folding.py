@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 from torch.utils.hooks import RemovableHandle
 
 from .. import _native
-from ._host import FLOATS, Host, has_other_ranks, has_shape, momentum_dtype
+from ._host import FLOATS, Host, has_other_ranks, has_shape, is_capturing, momentum_dtype
 
 # In a parameter's state from its first gradient until the step: the β₁ that was applied.
 PENDING = "folded_beta1"
@@ -72,6 +72,10 @@ def fold(optimizer: Optimizer, group_number: int, parameter: Tensor) -> None:
             )
         # An autograd Function gave it none.
         return
+    if is_capturing():
+        # It holds nothing until a replay.
+        parameter.grad = None
+        raise RuntimeError("a folded backward cannot be captured in a CUDA graph: use folded=False")
     if gradient.layout != torch.strided or gradient.dtype not in FLOATS:
         raise RuntimeError(f"a gradient of group {group_number} {Host.objection(gradient)}")
     if gradient.requires_grad:

@@ -26,8 +26,6 @@ class Host:
 
     @staticmethod
     def stream(device: int) -> int:
-        if torch.cuda.is_current_stream_capturing():
-            raise RuntimeError("a step cannot be captured in a CUDA graph: call it after replay()")
         # The public call makes a Stream object, which takes as long as the rest of a small step.
         return torch._C._cuda_getCurrentRawStream(device)
 
@@ -97,6 +95,10 @@ def has_shape(state: dict[str, Any], parameter: Tensor) -> bool:
     return all(
         state.get(name, parameter).shape == parameter.shape for name in ("momentum", "master")
     )
+
+
+def is_capturing() -> bool:
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
 
 
 def has_other_ranks() -> bool:

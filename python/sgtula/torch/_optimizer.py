@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
 from .. import _native
-from ._host import HALVES, Host, LossScale, has_shape
+from ._host import HALVES, Host, LossScale, has_shape, is_capturing
 
 Loss = TypeVar("Loss")
 
@@ -120,6 +120,9 @@ class NativeOptimizer(Optimizer):
 
 
 def update(optimizer: NativeOptimizer) -> None:
+    # First, because state that is made during a capture is never filled.
+    if is_capturing():
+        raise RuntimeError("a step cannot be captured in a CUDA graph: call it after replay()")
     optimizer._update()
 
 
