@@ -5,7 +5,7 @@ import math
 
 import pytest
 import torch
-from sgtula.torch import SGTheoPouLA
+from sgtula.torch import SGTULA, SGTheoPouLA
 from support import Reference, assert_near, assert_same, loss_of, network, parameter
 from torch import nn
 
@@ -76,6 +76,17 @@ def test_the_hooks_go_with_the_optimiser():
     assert weights.grad.tolist() == [1, 1, 1]
 
 
+@pytest.mark.parametrize("make", [SGTheoPouLA, lambda weights: SGTULA(weights, 0.01, 1.0)])
+def test_an_optimiser_that_would_get_no_gradients_says_so(make):
+    weights = parameter(3)
+    folded, plain = SGTheoPouLA([weights], folded=True), make([weights])
+    weights.sum().backward()
+    with pytest.raises(RuntimeError, match="takes this one's gradients"):
+        plain.step()
+    folded.remove_hooks()
+    plain.step()
+
+
 def test_a_function_may_give_no_gradient():
     class Stop(torch.autograd.Function):
         forward = staticmethod(lambda _, x: x.sum())
@@ -118,7 +129,7 @@ def tie(weights, optimizer):
 
 
 REFUSED = {
-    "GradScaler": scale_the_loss,
+    "make a new optimiser": scale_the_loss,
     "cannot discard": discard,
     "beta1 is 0.9": change_beta1,
     "set after backward": replace_the_gradient,

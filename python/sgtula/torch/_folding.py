@@ -56,6 +56,19 @@ def refuse_ranks() -> None:
         )
 
 
+def refuse_claimed(optimizer: Optimizer) -> None:
+    """For an optimiser without hooks, which would never see these gradients."""
+    if Folding.claims and any(
+        id(parameter) in Folding.claims and parameter.requires_grad and parameter.grad is None
+        for group in optimizer.param_groups
+        for parameter in group["params"]
+    ):
+        raise RuntimeError(
+            "a folded optimiser takes this one's gradients: call remove_hooks() on it, or if it "
+            "is no longer in use, drop its scheduler too and call gc.collect()"
+        )
+
+
 def fold_if_alive(
     optimizer: "weakref.ref[Optimizer]", group_number: int, parameter: Tensor
 ) -> None:
@@ -113,7 +126,8 @@ def finish_folding(optimizer: Optimizer) -> None:
     """Checks what has been folded, and folds any gradient that was set without backward."""
     if hasattr(optimizer, "found_inf"):
         raise RuntimeError(
-            "folded mode cannot undo a loss scale or skip a step: use no GradScaler, or folded=False"
+            "folded mode cannot undo a loss scale, and its momentum now holds scaled gradients: "
+            "call remove_hooks(), and make a new optimiser with folded=False or no GradScaler"
         )
     unfolded = []
     for number, group in enumerate(optimizer.param_groups):

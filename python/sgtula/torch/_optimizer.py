@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
 from .. import _native
+from ._folding import Folding, refuse_claimed
 from ._host import HALVES, Host, LossScale, has_shape, is_capturing
 
 Loss = TypeVar("Loss")
@@ -25,6 +26,7 @@ class Sealed:
 class NativeOptimizer(Optimizer):
     # A GradScaler then sets `found_inf` and `grad_scale`, and leaves the rest to the step.
     _step_supports_amp_scaling = True
+    _folding: Folding | None = None
 
     def __init__(self, kind: str, params: ParamsT, defaults: dict[str, Any]) -> None:
         self._kind = kind
@@ -123,6 +125,8 @@ def update(optimizer: NativeOptimizer) -> None:
     # First, because state that is made during a capture is never filled.
     if is_capturing():
         raise RuntimeError("a step cannot be captured in a CUDA graph: call it after replay()")
+    if optimizer._folding is None:
+        refuse_claimed(optimizer)
     optimizer._update()
 
 

@@ -59,9 +59,8 @@ class SGTheoPouLA(NativeOptimizer):
             "master_weights": master_weights,
             "seed": seed,
         }
-        # The hooks come last, so that a refused optimiser leaves none behind.
-        self._folding: Folding | None = None
         super().__init__("folded" if folded else "theopoula", params, defaults)
+        # The hooks come last, so that a refused optimiser leaves none behind.
         self._start_folding()
 
     @property
@@ -111,5 +110,4 @@ class SGTheoPouLA(NativeOptimizer):
         super().__setstate__(state)
         # Loading a state comes here too, and keeps its hooks.
         if "_folding" not in self.__dict__:
-            self._folding = None
             self._start_folding()
