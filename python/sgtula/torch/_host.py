@@ -1,5 +1,6 @@
 """What the native step asks of PyTorch."""
 
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -112,6 +113,27 @@ class LossScale:
     def __init__(self, overflowed: Tensor, scale: Tensor | None) -> None:
         self.overflowed, self.scale = overflowed, scale
         self.lent: list[tuple[Tensor, Tensor | None]] = []
+
+    def bring_in_range(self, groups: list[dict[str, Any]]) -> None:
+        """Divides the gradients by the part of the scale that the kernels cannot undo. Their own
+        factor, `gradient_scale / scale`, must be from 1e-20 to 1e12."""
+        if self.scale is None:
+            return
+        factors = [float(group.get("gradient_scale", 1)) for group in groups]
+        kept = self.scale.clamp(min(1, max(factors) * 2**-38), max(1, min(factors) * 2**65))
+        excess, self.scale = self.scale / kept, kept
+        # A GPU could not say without a wait.
+        if excess.is_cpu and excess == 1:
+            return
+        alike = defaultdict(list)
+        for gradient in dict.fromkeys(one.grad for group in groups for one in group["params"]):
+            if gradient is not None and gradient.layout == torch.strided:
+                alike[gradient.device, gradient.dtype].append(gradient)
+        with torch.no_grad():
+            for (device, _), gradients in alike.items():
+                # A copy to the CPU must wait, or it could be read too soon.
+                divisor = excess.to(device, non_blocking=device.type != "cpu")
+                torch._foreach_div_(gradients, divisor.reshape(()))
 
     @staticmethod
     def device(index: int) -> torch.device:

@@ -65,6 +65,7 @@ class NativeOptimizer(Optimizer):
         scale = None
         if (overflowed := getattr(self, "found_inf", None)) is not None:
             scale = LossScale(overflowed, getattr(self, "grad_scale", None))
+            scale.bring_in_range(self.param_groups)
         mastered = self._adopt_edits()
         self._engine.step(Host(self), self.param_groups, self.state, scale)
         self._versions = {parameter: parameter._version for parameter in mastered}
