@@ -7,7 +7,7 @@ mod sampling;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::optim::{Engine, accumulation, check_options};
+    use crate::optim::{Engine, NoRoom, accumulation, check_options};
     #[pymodule_export]
     use crate::sampling::Potential;
 

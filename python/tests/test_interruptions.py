@@ -6,6 +6,7 @@ from functools import partial
 
 import pytest
 import torch
+from sgtula import _native
 from sgtula.torch import SGTheoPouLA, _host
 from support import Reference, parameter
 
@@ -45,3 +46,32 @@ def test_capture_is_refused_before_any_state_is_made(monkeypatch, folded):
         weights.sum().backward()
         optimizer.step()
     assert not optimizer.state
+
+
+def test_a_loss_scale_does_not_outlast_a_step_that_was_broken_off(interrupted, monkeypatch):
+    weights, scaler = parameter(3), torch.amp.GradScaler("cpu")
+    reference, optimizer = Reference(weights), SGTheoPouLA([weights], eps=1.0)
+    scaler.scale(weights.sum()).backward()
+    with interrupted:
+        scaler.step(optimizer)
+    monkeypatch.undo()
+    scaler.step(optimizer)
+    for _ in range(2):
+        reference.step(torch.ones(3), eps=1.0)
+    reference.check(weights)
+
+
+def test_a_full_gpu_gets_pytorchs_cache_back(monkeypatch):
+    def full():
+        raise _native.NoRoom("the GPU is out of memory")
+
+    weights = parameter(3)
+    reference, optimizer = Reference(weights), SGTheoPouLA([weights])
+    weights.sum().backward()
+    monkeypatch.setattr(_host.Host, "threads", staticmethod(full))
+    with pytest.raises(torch.cuda.OutOfMemoryError):
+        optimizer.step()
+    monkeypatch.setattr(torch.cuda, "empty_cache", monkeypatch.undo)
+    optimizer.step()
+    reference.step(weights.grad)
+    reference.check(weights)

@@ -67,8 +67,24 @@ class NativeOptimizer(Optimizer):
             scale = LossScale(overflowed, getattr(self, "grad_scale", None))
             scale.bring_in_range(self.param_groups)
         mastered = self._adopt_edits()
-        self._engine.step(Host(self), self.param_groups, self.state, scale)
+        try:
+            self._run(scale)
+        except BaseException:
+            # A GradScaler would leave these, and multiply its next scale by this one.
+            for name in "found_inf", "grad_scale":
+                self.__dict__.pop(name, None)
+            raise
         self._versions = {parameter: parameter._version for parameter in mastered}
+
+    def _run(self, scale: LossScale | None) -> None:
+        for is_retry in False, True:
+            try:
+                return self._engine.step(Host(self), self.param_groups, self.state, scale)
+            except _native.NoRoom as error:
+                if is_retry:
+                    raise torch.cuda.OutOfMemoryError(str(error)) from None
+                # The kernels and their lists are outside PyTorch's allocator, which may hold it all.
+                torch.cuda.empty_cache()
 
     def _adopt_edits(self) -> list[Tensor]:
         """Takes what others have written to 16-bit weights into their masters, which would otherwise

@@ -18,6 +18,7 @@ use sgtula_cuda::{
     TheoPouLaList, Weights,
 };
 
+use super::NoRoom;
 use super::batch::Batch;
 use super::buffers::Buffers;
 use super::options::{FOLD, Rule};
@@ -29,6 +30,17 @@ const MOST_IDLE_LISTS: usize = 64;
 
 pub fn failed(error: Error) -> PyErr {
     PyRuntimeError::new_err(error.to_string())
+}
+
+/// A failure before any value has changed.
+pub fn not_begun(error: Error) -> PyErr {
+    const CUDA_ERROR_OUT_OF_MEMORY: u32 = 2;
+    match error {
+        Error::OutOfMemory { .. } | Error::Driver { code: CUDA_ERROR_OUT_OF_MEMORY, .. } => {
+            NoRoom::new_err(error.to_string())
+        }
+        other => failed(other),
+    }
 }
 
 /// A device's kernels are loaded once. Call it with the GIL, so that no fork finds it locked.
@@ -59,7 +71,7 @@ impl Queue {
     ) -> PyResult<Self> {
         let py = host.object.py();
         let handle = host.object.call_method1(intern!(py, "stream"), (ordinal,))?.extract()?;
-        let cuda = open(ordinal).map_err(failed)?;
+        let cuda = open(ordinal).map_err(not_begun)?;
         // SAFETY: PyTorch works in the primary context, and its current stream outlives this step.
         let stream = unsafe { cuda.stream_from_raw(ptr::without_provenance_mut(handle)) };
         let mut values: [Option<Bound<'_, PyAny>>; 2] = [None, None];

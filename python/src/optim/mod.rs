@@ -22,6 +22,13 @@ use options::{FOLD, Kind, Options, invalid};
 use parameters::{Host, PENDING};
 use view::{Device, Reader};
 
+pyo3::create_exception!(
+    sgtula._native,
+    NoRoom,
+    pyo3::exceptions::PyMemoryError,
+    "A GPU is out of memory, and the step has changed nothing."
+);
+
 /// Raises `ValueError` unless a step would accept the group's options.
 #[pyfunction]
 pub fn check_options(kind: &str, group: &Bound<'_, PyDict>) -> PyResult<()> {
@@ -142,7 +149,7 @@ impl Engine {
         for (batch, runner) in work() {
             if let Runner::Cuda(queue) = runner {
                 // SAFETY: as the caller vouches.
-                unsafe { self.lists.bind(queue, batch) }.map_err(cuda::failed)?;
+                unsafe { self.lists.bind(queue, batch) }.map_err(cuda::not_begun)?;
             }
         }
         let mut norm = None;
@@ -156,7 +163,9 @@ impl Engine {
                         unsafe { sum(cpu, batch) }.map_err(invalid)?
                     }
                     #[cfg(feature = "cuda")]
-                    Runner::Cuda(queue) => self.lists.norm(queue, batch).map_err(cuda::failed)?,
+                    Runner::Cuda(queue) => {
+                        self.lists.norm(queue, batch).map_err(cuda::not_begun)?
+                    }
                 };
                 *total = *total + part;
             }
