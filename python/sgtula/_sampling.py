@@ -74,7 +74,8 @@ def sample(
             attempt, steps, drawn = so_far
             stage = f"warming up, {steps} steps" if drawn is None else "sampling"
             bar.set_description_str(stage if attempt == 1 else f"attempt {attempt}, {stage}", False)
-            bar.n = drawn or 0
+            # A new attempt counts from zero, and tqdm would wait until it passed the last one.
+            bar.n = bar.last_print_n = drawn or 0
             bar.update(0)
 
         result = samples(*native.sample(arguments, report), chains)

@@ -5,7 +5,9 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -158,6 +160,20 @@ def test_progress_goes_to_stderr_and_not_into_a_log(capsys):
     sgtula.sample(gaussian, MEAN, progress=True, **SHORT)
     output = capsys.readouterr()
     assert output.out == "" and "0/80 draws" in output.err
+
+
+def test_progress_goes_on_in_a_second_attempt(capsys, monkeypatch):
+    def sample(_, report):
+        for so_far in (1, 900, 70), (2, 1000, None), (2, 1100, 5):
+            time.sleep(0.11)
+            report(so_far)
+        raise Custom
+
+    monkeypatch.setattr(sgtula._sampling, "wrap", lambda *_: SimpleNamespace(sample=sample))
+    with pytest.raises(Custom):
+        sgtula.sample(gaussian, MEAN, progress=True, **SHORT)
+    shown = capsys.readouterr().err
+    assert "attempt 2, warming up" in shown and "attempt 2, sampling 5/80" in shown
 
 
 @pytest.mark.parametrize(
