@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arrays import real
 from ._callback import Bounds, Function, wrap
+from ._interrupt import deferred_interrupt
 from ._results import ConvergenceWarning, Minimum, Samples, samples
 from .potentials import Potential
 
@@ -60,17 +61,24 @@ def sample(
         min_warmup: The least steps of warm-up, which otherwise ends once a chain mixes.
         attempts: A run that fails its checks becomes the warm-up of a longer one, this many times.
         keep_draws: Without them only statistics are kept, in constant memory.
-        directory: Where to stream the draws and keep a checkpoint.
-        resume: Go on with the run in `directory`, to the very draws of an unbroken one.
+        directory: Where to stream the draws and keep a checkpoint. Ctrl-C then waits for the end
+            of a step, unless it is pressed again.
+        resume: Go on with the run in `directory`, to the very draws of an unbroken one. Only a
+            step that an exception or a second Ctrl-C broke off is taken again with new noise.
         threads: By default, all cores for a built-in potential, and the caller's for a function.
         progress: Show a bar. By default, in a terminal or a notebook.
     """
     if resume and directory is None:
         raise ValueError("resume needs the run's directory")
     native, arguments = prepare(locals(), oracle)
-    with progress_bar(progress, "{desc} {n}/{total} draws", chains * draws) as bar:
+    with (
+        progress_bar(progress, "{desc} {n}/{total} draws", chains * draws) as bar,
+        # Inside the function, Ctrl-C would break a step off after it had used its noise.
+        deferred_interrupt(directory is not None) as handle_interrupt,
+    ):
 
         def report(so_far: tuple[int, int, int | None]) -> None:
+            handle_interrupt()
             attempt, steps, drawn = so_far
             stage = f"warming up, {steps} steps" if drawn is None else "sampling"
             bar.set_description_str(stage if attempt == 1 else f"attempt {attempt}, {stage}", False)

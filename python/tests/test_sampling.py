@@ -154,6 +154,42 @@ def test_a_run_resumes_to_the_draws_of_an_unbroken_one(tmp_path):
 
 
 @unconverged
+@pytest.mark.parametrize("method", ["metropolis", "coordinatewise"])
+@pytest.mark.parametrize("calls_left", [1000, 40, 1])
+def test_ctrl_c_in_the_function_changes_no_draw(ctrl_c, tmp_path, method, calls_left):
+    def run(signalling_at=None, **options):
+        calls = []
+
+        def potential(x):
+            calls.append(x)
+            if len(calls) == signalling_at:
+                signal.raise_signal(signal.SIGINT)
+                # The watcher is then due.
+                time.sleep(0.06)
+            return gaussian(x)
+
+        result = sgtula.sample(potential, MEAN, method=method, chains=2, **SHORT, **options)
+        return result.draws, len(calls)
+
+    unbroken, calls = run()
+    with pytest.raises(KeyboardInterrupt):
+        run(calls - calls_left, directory=tmp_path)
+    assert (run(directory=tmp_path, resume=True)[0] == unbroken).all()
+
+
+def test_a_second_ctrl_c_stops_a_function_that_hangs(ctrl_c, tmp_path):
+    def hanging(_):
+        for _ in range(20):
+            signal.raise_signal(signal.SIGINT)
+            time.sleep(0.1)
+        raise Custom
+
+    with pytest.raises(KeyboardInterrupt) as caught:
+        sgtula.sample(hanging, MEAN, directory=tmp_path)
+    assert "hanging" in [frame.name for frame in traceback.extract_tb(caught.tb)]
+
+
+@unconverged
 def test_progress_goes_to_stderr_and_not_into_a_log(capsys):
     sgtula.minimize(potentials.DoubleWell(1), starts=1, stage_steps=16)
     assert capsys.readouterr() == ("", "")
