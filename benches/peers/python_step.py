@@ -4,8 +4,9 @@ import argparse
 import json
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import cycle
 
 import torch
 from sgtula.torch import SGTheoPouLA
@@ -17,10 +18,13 @@ WIDTH = 128
 # A transformer of two layers, with biases and gains.
 BLOCK = [(3 * WIDTH, WIDTH), (WIDTH, WIDTH), (4 * WIDTH, WIDTH), (WIDTH, 4 * WIDTH)]
 BLOCK_SIZES = [size for shape in BLOCK for size in (math.prod(shape), shape[0])] + [WIDTH] * 4
+# After `zero_grad()`, backward may put each gradient at a new address.
+MOVED = "500 tensors, moved gradients"
 CASES = {
     "perceptron": [64 * 64, 64, 64 * 64, 64, 10 * 64, 10],
     "small transformer": [256 * WIDTH, *BLOCK_SIZES, *BLOCK_SIZES, 256 * WIDTH],
     "500 tensors": SMALL_TENSORS,
+    MOVED: SMALL_TENSORS,
     "64 Mi": [4 * MI] * 16,
 }
 OPTIMISERS: dict[str, Callable[[list[torch.Tensor]], Optimizer]] = {
@@ -30,7 +34,7 @@ OPTIMISERS: dict[str, Callable[[list[torch.Tensor]], Optimizer]] = {
 }
 
 
-def contender(optimizer: Optimizer, device: str) -> Contender:
+def contender(step: Callable[[], object], device: str) -> Contender:
     """Steps for about the given time. A GPU's queue is kept short, and emptied at the end."""
 
     def run(seconds: float) -> float:
@@ -38,13 +42,26 @@ def contender(optimizer: Optimizer, device: str) -> Contender:
         while time.perf_counter() - start < seconds:
             batch = 1 + steps // 2
             for _ in range(batch):
-                optimizer.step()
+                step()
             steps += batch
             if device == "cuda":
                 torch.cuda.synchronize()
         return (time.perf_counter() - start) / steps
 
     return run
+
+
+def with_moving_gradients(optimizer: Optimizer) -> Callable[[], None]:
+    """A step that first swaps two sets of gradients. The swap is in its time."""
+    weights = optimizer.param_groups[0]["params"]
+    sets = cycle([[one.grad.clone() for one in weights] for _ in range(2)])
+
+    def step() -> None:
+        for one, gradient in zip(weights, next(sets), strict=True):
+            one.grad = gradient
+        optimizer.step()
+
+    return step
 
 
 def weights_of(sizes: Iterable[int], device: str) -> list[torch.Tensor]:
@@ -59,13 +76,14 @@ def state_bytes(optimizer: Optimizer) -> int:
     return sum(value.nbytes for value in values if isinstance(value, torch.Tensor))
 
 
-def measure(
-    sizes: Sequence[int], device: str, rounds: int, seconds: float
-) -> dict[str, dict[str, float]]:
+def measure(case: str, device: str, rounds: int, seconds: float) -> dict[str, dict[str, float]]:
+    sizes = CASES[case]
     optimizers = {name: make(weights_of(sizes, device)) for name, make in OPTIMISERS.items()}
-    times = race(
-        {name: contender(one, device) for name, one in optimizers.items()}, rounds, seconds
-    )
+    contenders = {
+        name: contender(with_moving_gradients(one) if case == MOVED else one.step, device)
+        for name, one in optimizers.items()
+    }
+    times = race(contenders, rounds, seconds)
     memory = {name: state_bytes(one) / sum(sizes) for name, one in optimizers.items()}
     return {"seconds": times, "state_bytes_per_parameter": memory}
 
@@ -88,7 +106,7 @@ def main() -> None:
     results = {}
     for name, sizes in CASES.items():
         result = results[name] = measure(
-            sizes, arguments.device, arguments.rounds, arguments.seconds
+            name, arguments.device, arguments.rounds, arguments.seconds
         )
         theirs, *ours = result["seconds"].values()
         cells = [cell for mine in ours for cell in (f"{mine * 1e6:,.0f}", ratio(theirs, mine))]
