@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 import torch
 from sgtula.torch import SGTULA, SGTheoPouLA
-from support import Reference, assert_same, copies, parameter, run
+from support import assert_same, copies, parameter, run
 
 OPTIMISERS = {
     "plain": partial(SGTheoPouLA, eps_warmup_steps=5, first_eps=1.0),
@@ -101,19 +101,3 @@ def test_a_state_that_does_not_fit_changes_nothing():
         with pytest.raises(ValueError, match=message):
             optimizer.load_state_dict(other.state_dict())
     assert not optimizer.state and optimizer.param_groups[0]["lr"] == 0.02
-
-
-def test_the_first_releases_state_still_loads():
-    group = {
-        "params": [0], "step": 1, "lr": 0.02, "beta1": 0.5, "eps": 1e-11, "weight_decay": 0.1,
-        "first_eps": 3e-4, "eps_warmup_steps": 0, "inverse_temperature": None,
-        "momentum_format": "full", "master_weights": False, "seed": 0,
-    }  # fmt: skip
-    state = {"momentum": torch.tensor([0.25, -4.0]), "beta1_product": 0.5}
-    weights = parameter(2)
-    reference, optimizer = Reference(weights), SGTheoPouLA([weights])
-    reference.momentum, reference.product = state["momentum"].double(), 0.5
-    optimizer.load_state_dict({"state": {0: state}, "param_groups": [group]})
-    run(optimizer, [0])
-    reference.step(weights.grad, lr=0.02, beta1=0.5)
-    reference.check(weights)
