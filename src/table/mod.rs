@@ -9,11 +9,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
+use sgtula_store::{LFS_POINTER, is_lfs_pointer};
 
 use crate::text_file::read_text;
 
 /// The most cells that a table may have. They take 1 GiB, or 2 GiB if complex.
 const MAX_CELLS: usize = 1 << 27;
+const MOST_TEXT_MIB: u64 = 1024;
 /// How much of a user's text an error repeats.
 const EXCERPT_CHARACTERS: usize = 40;
 
@@ -57,12 +59,14 @@ fn read_by_signature(path: &Path, decimal: Option<DecimalMark>) -> Result<Table>
     // A pipe can be read only once, so it is taken for text.
     if path.is_file() {
         File::open(path)
-            .and_then(|file| file.take(NPY_SIGNATURE.len() as u64).read_to_end(&mut start))
+            .and_then(|file| file.take(32).read_to_end(&mut start))
             .with_context(|| format!("cannot read {name}"))?;
     }
     let has_extension = |wanted| path.extension().is_some_and(|it| it.eq_ignore_ascii_case(wanted));
-    let table = if start == NPY_SIGNATURE {
+    let table = if start.starts_with(NPY_SIGNATURE) {
         npy::read(File::open(path)?)
+    } else if is_lfs_pointer(&start) {
+        bail!("{name}: {LFS_POINTER}");
     } else if start.starts_with(ZIP_SIGNATURE) && has_extension("npz") {
         bail!("{name} is an archive of arrays: save one array with numpy.save");
     } else if start.starts_with(ZIP_SIGNATURE) || start.starts_with(XLS_SIGNATURE) {
@@ -72,7 +76,7 @@ fn read_by_signature(path: &Path, decimal: Option<DecimalMark>) -> Result<Table>
     } else if path.is_file() && has_extension("npy") {
         bail!("{name} does not start as a .npy file does: write it with numpy.save");
     } else {
-        delimited::read(&read_text(path)?, decimal)
+        delimited::read(&read_text(path, MOST_TEXT_MIB)?, decimal)
     };
     table.with_context(|| name.to_string())
 }
@@ -115,6 +119,7 @@ mod tests {
             ("a.xls", b"\xd0\xcf\x11\xe0", "workbook"),
             ("a.csv.gz", b"\x1f\x8b", "gunzip"),
             ("a.npy", b"1,2,3", "numpy.save"),
+            ("a.npy", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
             ("a.bin", b"\x93NUMPY\x01", "cut short"),
             ("a.csv", b"Gr\xf6\xdfe\n1\n", "UTF-8"),
             ("a.csv", b"a,b\r\n\r\n1,x\r\n", "line 3"),

@@ -11,7 +11,7 @@ use sgtula_data::Sources;
 use sgtula_trainer::{Decay, MatrixOptimiser, PRESETS};
 
 use super::device::{Attention, Backend, Placement, Precision};
-use crate::text_file::read_text;
+use crate::text_file::{MOST_SETTINGS_MIB, read_text};
 
 // Checkpoints store this, so a field may be added but never removed or renamed.
 #[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -156,7 +156,7 @@ impl Options {
     /// Paths in the file start from its directory.
     pub fn read(path: &Path) -> Result<Self> {
         let options: Self =
-            toml::from_str(&read_text(path)?).with_context(|| format!("in {path:?}"))?;
+            toml::from_str(&read_text(path, MOST_SETTINGS_MIB)?).with_context(|| format!("in {path:?}"))?;
         options.with_paths(|inner| Ok(path.with_file_name("").join(inner)))
     }
 

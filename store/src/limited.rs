@@ -10,7 +10,8 @@ pub fn read_at_most(source: impl Read, stated: u64, most: u64) -> io::Result<Opt
     if stated > most {
         return Ok(None);
     }
-    let mut bytes = Vec::with_capacity(stated as usize);
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(stated as usize)?;
     source.take(most + 1).read_to_end(&mut bytes)?;
     Ok((bytes.len() as u64 <= most).then_some(bytes))
 }

@@ -10,7 +10,7 @@ use sgtula_tokenizer::Tokenizer;
 use sgtula_trainer::MatrixOptimiser;
 
 use super::Arguments;
-use crate::text_file::read_text;
+use crate::text_file::{MOST_SETTINGS_MIB, read_text};
 use crate::train::device::Machine;
 use crate::train::directory::{Directory, refuse_existing};
 use crate::train::job::Job;
@@ -69,7 +69,7 @@ impl Design {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let design: Self = serde_json::from_str(&read_text(path)?)?;
+        let design: Self = serde_json::from_str(&read_text(path, MOST_SETTINGS_MIB)?)?;
         ensure!(design.format_version == FORMAT_VERSION, "a later sgtula wrote it");
         ensure!(design.seeds > 0 && !design.entries.is_empty(), "it has no runs");
         Ok(design)

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use sgtula_store::text;
+
 use crate::rows::MOST_CONTEXT;
 
 /// Why data could not be used. Each message is complete, and includes its cause.
@@ -90,5 +92,15 @@ impl Fault {
 impl From<io::Error> for Fault {
     fn from(cause: io::Error) -> Self {
         Self::Read(cause)
+    }
+}
+
+impl From<text::Error> for Fault {
+    fn from(error: text::Error) -> Self {
+        match error {
+            text::Error::Read(cause) => Self::Read(cause),
+            text::Error::File(problem) => Self::at(Place::File, problem),
+            text::Error::Line(line, problem) => Self::at(Place::Line(line), problem),
+        }
     }
 }

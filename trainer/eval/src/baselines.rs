@@ -1,9 +1,10 @@
 //! eval_meta_data.csv, which gives the accuracy of guessing.
 
 use csv::{ReaderBuilder, StringRecord, Trim};
+use sgtula_store::text::count_lines;
 
 use crate::Error;
-use crate::files::{Text, line_at};
+use crate::files::Text;
 
 const LABEL: &str = "Eval Task";
 const BASELINE: &str = "Random baseline";
@@ -54,10 +55,10 @@ impl Baselines {
         Ok(found.ok_or_else(missing)? / 100.0)
     }
 
-    /// A row's position is where the last one ended, before any blank lines or the rest of a CRLF.
-    fn line_of(&self, row: &StringRecord) -> usize {
+    /// A row's position is where the last one ended, before any blank lines.
+    fn line_of(&self, row: &StringRecord) -> u64 {
         let content = &self.text.content;
         let rest = &content[row.position().map_or(0, |position| position.byte() as usize)..];
-        line_at(content.as_bytes(), content.len() - rest.trim_start().len())
+        1 + count_lines(&content.as_bytes()[..content.len() - rest.trim_start().len()])
     }
 }

@@ -3,6 +3,8 @@
 use std::io;
 use std::path::PathBuf;
 
+use sgtula_store::text;
+
 /// Why a bundle could not be read or scored.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -17,7 +19,7 @@ pub enum Error {
     #[error("{path:?}: {cause}")]
     File { path: PathBuf, cause: String },
     #[error("{path:?}, line {line}: {cause}")]
-    Line { path: PathBuf, line: usize, cause: String },
+    Line { path: PathBuf, line: u64, cause: String },
     #[error("the tokenizer has {tokenizer} tokens, but the model only {model}")]
     Vocabulary { tokenizer: usize, model: usize },
     #[error("the model's logits are not finite")]
@@ -28,4 +30,14 @@ pub enum Error {
     Model(#[from] sgtula_gpt::Error),
     #[error(transparent)]
     Tokenizer(#[from] sgtula_tokenizer::Error),
+}
+
+impl Error {
+    pub(crate) fn in_text(path: PathBuf, error: text::Error) -> Self {
+        match error {
+            text::Error::Read(cause) => Self::Read { path, cause },
+            text::Error::File(cause) => Self::File { path, cause: cause.into() },
+            text::Error::Line(line, cause) => Self::Line { path, line, cause },
+        }
+    }
 }

@@ -1,9 +1,11 @@
 //! Text files from a bundle's folder or zip file.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use sgtula_store::text::{decode_file, for_each_record, unify_endings};
+use sgtula_store::{LFS_POINTER, is_lfs_pointer};
 use zip::ZipArchive;
 
 use crate::Error;
@@ -31,8 +33,22 @@ impl Text {
         Error::File { path: self.path.clone(), cause: cause.to_string() }
     }
 
-    pub fn error_on(&self, line: usize, cause: impl ToString) -> Error {
+    pub fn error_on(&self, line: u64, cause: impl ToString) -> Error {
         Error::Line { path: self.path.clone(), line, cause: cause.to_string() }
+    }
+
+    /// What `parse` makes of each record of JSON Lines.
+    pub fn records<T>(
+        &self,
+        most_mib: usize,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Vec<T>, Error> {
+        let mut records = Vec::new();
+        for_each_record(self.content.as_bytes(), most_mib, |line, _| {
+            parse(line).map(|record| records.push(record))
+        })
+        .map_err(|error| Error::in_text(self.path.clone(), error))?;
+        Ok(records)
     }
 }
 
@@ -50,7 +66,7 @@ impl Files {
         Ok(Self { path: path.into(), archive, prefix, bytes_left: MOST_BYTES })
     }
 
-    /// Reads UTF-8, and drops a byte-order mark. Without `most_kib`, only the bundle's limit holds.
+    /// Reads text, with `\n` as every line ending. Without `most_kib`, only the bundle's limit holds.
     pub fn read(&mut self, name: &str, most_kib: Option<u64>) -> Result<Text, Error> {
         let name = format!("{}{name}", self.prefix);
         let path = self.path.join(&name);
@@ -69,14 +85,9 @@ impl Files {
             Err(cause) => return Err(Error::Read { path, cause }),
         };
         self.bytes_left = self.bytes_left.saturating_sub(bytes.len() as u64);
-        match str::from_utf8(&bytes) {
-            Ok(content) => {
-                Ok(Text { content: content.trim_start_matches('\u{feff}').into(), path })
-            }
-            Err(error) => {
-                let line = line_at(&bytes, error.valid_up_to());
-                Err(Error::Line { path, line, cause: "not UTF-8 text; save it as UTF-8".into() })
-            }
+        match decode_file(unify_endings(bytes)) {
+            Ok(content) => Ok(Text { content, path }),
+            Err(error) => Err(Error::in_text(path, error)),
         }
     }
 
@@ -92,11 +103,11 @@ impl Files {
 }
 
 fn open_zip(path: &Path) -> Result<ZipArchive<File>, Error> {
-    let file = File::open(path).map_err(|cause| Error::Read { path: path.into(), cause })?;
+    let failed = |cause| Error::Read { path: path.into(), cause };
+    let (file, mut head) = (File::open(path).map_err(failed)?, Vec::new());
+    (&file).take(32).read_to_end(&mut head).map_err(failed)?;
+    if is_lfs_pointer(&head) {
+        return Err(Error::File { path: path.into(), cause: LFS_POINTER.into() });
+    }
     ZipArchive::new(file).map_err(|cause| Error::NotZip { path: path.into(), cause: cause.into() })
-}
-
-/// The line, counted from 1, that holds the byte at `offset`.
-pub fn line_at(bytes: &[u8], offset: usize) -> usize {
-    bytes[..offset].split(|&byte| byte == b'\n').count()
 }

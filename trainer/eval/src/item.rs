@@ -1,12 +1,13 @@
 //! A task's items, and the JSON Lines file that holds them.
 
 use serde::Deserialize;
+use sgtula_store::text::without_place;
 
 use crate::Error;
 use crate::files::Text;
 use crate::python::is_space;
 
-const MOST_LINE_BYTES: usize = 1 << 20;
+const MOST_ITEM_MIB: usize = 1;
 const MOST_OPTIONS: usize = 256;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -72,12 +73,8 @@ impl Item {
     }
 
     fn parse(kind: Kind, line: &str) -> Result<Self, String> {
-        if line.len() > MOST_LINE_BYTES {
-            return Err(format!("the item is past the limit of {} MiB", MOST_LINE_BYTES >> 20));
-        }
-        // The parser sees one line, so the line that it names is always the first.
         let item = Self::from_json(kind, line)
-            .map_err(|cause| cause.to_string().replace(" at line 1 column", " at column"))?;
+            .map_err(|error| format!("{} at column {}", without_place(&error), error.column()))?;
         match (item.options().count(), item.gold) {
             (options, _) if options > MOST_OPTIONS => {
                 Err(format!("{options} options are past the limit of {MOST_OPTIONS}"))
@@ -91,9 +88,6 @@ impl Item {
 }
 
 pub fn parse_lines(kind: Kind, text: &Text) -> Result<Vec<Item>, Error> {
-    let items: Vec<Item> = (text.content.lines().zip(1..))
-        .filter(|(line, _)| !line.trim().is_empty())
-        .map(|(line, number)| Item::parse(kind, line).map_err(|cause| text.error_on(number, cause)))
-        .collect::<Result<_, _>>()?;
+    let items = text.records(MOST_ITEM_MIB, |line| Item::parse(kind, line))?;
     if items.is_empty() { Err(text.error("it has no items")) } else { Ok(items) }
 }

@@ -11,6 +11,7 @@ use safetensors::tensor::Metadata;
 use serde::de::DeserializeOwned;
 use sgtula_data::Corpus;
 use sgtula_gpt::{Model, Ops, Shape};
+use sgtula_store::{LFS_POINTER, is_lfs_pointer};
 use sgtula_tokenizer::Tokenizer;
 
 use super::{
@@ -48,9 +49,13 @@ impl Saved {
             let mut bytes = Vec::new();
             file.by_ref().take(len).read_to_end(&mut bytes).map(|_| bytes).map_err(failed)
         };
-        let len = take(8)?.try_into().map_or(u64::MAX, u64::from_le_bytes);
+        let start = take(8)?;
+        let len = start[..].try_into().map_or(u64::MAX, u64::from_le_bytes);
         if len > MOST_HEADER_BYTES.min(size.saturating_sub(8)) {
-            return Err(refused("it is cut short, or is not a safetensors file".into()));
+            return Err(refused(match is_lfs_pointer(&[start, take(24)?].concat()) {
+                true => LFS_POINTER.into(),
+                false => "it is cut short, or is not a safetensors file".into(),
+            }));
         }
         let index: Metadata = serde_json::from_slice(&take(len)?).map_err(|error| {
             refused(format!("it is damaged, or is not a safetensors file ({error})"))

@@ -19,10 +19,8 @@ pub enum Error {
         "it is a Python pickle, like nanochat's tokenizer.pkl; only a tokenizer.json can be read"
     )]
     Pickle,
-    #[error("it is a Git LFS pointer; fetch the file itself with `git lfs pull`")]
-    LfsPointer,
-    #[error("it is not UTF-8 text, as a tokenizer.json is")]
-    NotText,
+    #[error("it is not the text of a tokenizer.json: {0}")]
+    NotText(#[from] sgtula_store::text::Error),
     #[error("it is not JSON: {0}")]
     NotJson(serde_json::Error),
     #[error("it has no `model` with tokens in its `vocab`, as a tokenizer.json has")]

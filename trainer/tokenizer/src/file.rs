@@ -9,9 +9,6 @@ pub(crate) fn read(path: &Path) -> Result<String, Error> {
     if matches!(bytes[..], [0x80, 2..=5, ..]) {
         return Err(Error::Pickle);
     }
-    if bytes.starts_with(b"version https://git-lfs") {
-        return Err(Error::LfsPointer);
-    }
-    let text = str::from_utf8(&bytes).map_err(|_| Error::NotText)?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    // Line endings stay as they are, since a checkpoint knows its tokenizer by this text.
+    Ok(sgtula_store::text::decode_file(bytes)?)
 }

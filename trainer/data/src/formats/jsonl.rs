@@ -1,18 +1,18 @@
 //! JSON Lines: one object a line, one of whose fields is a document.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufReader, Read};
 use std::ops::Range;
 use std::{fmt, mem};
 
 use serde::de::{DeserializeSeed, Deserializer, Error as _, IgnoredAny, MapAccess, Visitor};
+use sgtula_store::text::{for_each_record, without_place};
 
-use super::text::decode;
 use super::{BLOCK_BYTES, Extent, Index, digest_item};
-use crate::error::{Fault, Place};
+use crate::error::Fault;
 use crate::storage::Reader;
 
 /// A record is parsed and tokenised in memory.
-const MOST_RECORD_BYTES: usize = 32 << 20;
+const MOST_RECORD_MIB: usize = 32;
 
 pub(super) fn index(reader: &Reader, field: &str) -> Result<Index, Fault> {
     let empty_at = |start| Extent { range: start..start, size: 0, documents: 0 };
@@ -44,56 +44,22 @@ fn for_each_document(
     mut visit: impl FnMut(String, u64),
 ) -> Result<(), Fault> {
     let bytes = reader.at(range.start).take(range.end - range.start);
-    let mut lines = BufReader::with_capacity(BLOCK_BYTES, bytes);
-    let (mut line, mut number, mut offset, mut follows_return) =
-        (Vec::new(), 0, range.start, false);
-    while read_line(&mut lines, &mut line)? {
-        offset += line.len() as u64;
-        number += u64::from(!(follows_return && line == b"\n"));
-        follows_return = line.ends_with(b"\r");
-        let fault = |problem| Fault::at(Place::Line(number), problem);
-        if line.len() > MOST_RECORD_BYTES {
-            let limit = MOST_RECORD_BYTES >> 20;
-            return Err(fault(format!(
-                "a record is over {limit} MiB; split it, or save it as text"
-            )));
+    let lines = BufReader::with_capacity(BLOCK_BYTES, bytes);
+    Ok(for_each_record(lines, MOST_RECORD_MIB, |record, read| {
+        let document =
+            parse(record, field).or_else(|_| parse(&without_pythons_numbers(record), field))?;
+        if let Some(document) = document.filter(|document| !document.is_empty()) {
+            visit(document, range.start + read);
         }
-        // Joining files leaves their byte-order marks at the starts of lines.
-        let record = decode(&line, number)?.trim_start_matches('\u{feff}').trim_ascii_end();
-        if !record.is_empty()
-            && let Some(document) = parse(record, field)
-                .or_else(|_| parse(&without_pythons_numbers(record), field))
-                .map_err(fault)?
-            && !document.is_empty()
-        {
-            visit(document, offset);
-        }
-    }
-    Ok(())
-}
-
-/// Reads up to and including a CR or LF, but not far beyond the limit. False at the end.
-fn read_line(lines: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
-    line.clear();
-    loop {
-        let ready = lines.fill_buf()?;
-        let ending = memchr::memchr2(b'\n', b'\r', ready);
-        let count = ending.map_or(ready.len(), |at| at + 1);
-        line.extend_from_slice(&ready[..count]);
-        lines.consume(count);
-        if ending.is_some() || count == 0 || line.len() > MOST_RECORD_BYTES {
-            return Ok(!line.is_empty());
-        }
-    }
+        Ok(())
+    })?)
 }
 
 fn parse(record: &str, field: &str) -> Result<Option<String>, String> {
     let mut json = serde_json::Deserializer::from_str(record);
     let document = json.deserialize_map(Field(field));
     document.and_then(|document| json.end().map(|()| document)).map_err(|error| {
-        // The parser saw this line alone, so its own line number would mislead.
-        let message = error.to_string();
-        let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
+        let problem = without_place(&error);
         if error.is_data() && record.trim_start().starts_with('{') {
             format!("{problem}; --text-field names the string to train on, now `{field}`")
         } else {

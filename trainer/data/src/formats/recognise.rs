@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use super::text::BYTE_ORDER_MARK;
+use sgtula_store::text::BYTE_ORDER_MARK;
+use sgtula_store::{LFS_POINTER, is_lfs_pointer};
+
 use super::{Format, tokens};
 use crate::error::{Fault, Place};
 use crate::storage::Reader;
@@ -34,7 +36,7 @@ pub(crate) fn extension(path: &Path) -> String {
 impl Kind {
     pub fn of(path: &Path, reader: &Reader, text_field: &str) -> Result<Self, Fault> {
         let head = reader.bytes(0, 8 << 10)?;
-        let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&head).trim_ascii_start();
+        let text = head.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(&head).trim_ascii_start();
         // A .json file may as well be a folder's metadata, so it has to have the field.
         let has_field = || -> Result<bool, Fault> {
             let start = reader.bytes(0, 1 << 20)?;
@@ -47,7 +49,7 @@ impl Kind {
             .is_some_and(|rest| rest.iter().find(|&&byte| byte != b' ') == Some(&b'"'));
         let archive = ARCHIVES.iter().find(|(magic, _)| head.starts_with(magic));
         Ok(match extension(path).as_str() {
-            _ if text.starts_with(b"version https://git-lfs.") => Self::LfsPointer,
+            _ if is_lfs_pointer(text) => Self::LfsPointer,
             "parquet" => Self::Data(Format::Parquet),
             _ if head.starts_with(b"PAR1\x15") => Self::Data(Format::Parquet),
             _ if tokens::has_magic(&head) => Self::Data(Format::Tokens),
@@ -74,7 +76,7 @@ impl Kind {
             (Self::Archive(name), _) => &format!("this is a {name} file; unpack it first"),
             (Self::Pdf, _) => "this is a PDF; extract its text first",
             (Self::WideText, _) => "the text is UTF-16 or UTF-32; save it as UTF-8",
-            (Self::LfsPointer, _) => "this is a Git LFS pointer, not the data; run `git lfs pull`",
+            (Self::LfsPointer, _) => LFS_POINTER,
         };
         Err(Fault::at(Place::File, problem))
     }

@@ -52,6 +52,7 @@ fn the_way_a_file_was_saved_does_not_matter() {
     for files in [
         edited(&all, |text| format!("\u{feff}{text}")),
         edited(&all, |text| text.replace('\n', "\r\n")),
+        edited(&all, |text| text.replace('\n', "\r")),
         edited(&all, |text| format!("\n{}", text.replace('\n', "\n\n  \n"))),
         edited(&all, |text| text.trim_end().into()),
         edited(&[BASELINES], |text| text.replace(',', " , ").replace("Random b", "Random B")),
