@@ -36,7 +36,8 @@ pub(crate) fn extension(path: &Path) -> String {
 impl Kind {
     pub fn of(path: &Path, reader: &Reader, text_field: &str) -> Result<Self, Fault> {
         let head = reader.bytes(0, 8 << 10)?;
-        let text = head.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(&head).trim_ascii_start();
+        let text =
+            head.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(&head).trim_ascii_start();
         // A .json file may as well be a folder's metadata, so it has to have the field.
         let has_field = || -> Result<bool, Fault> {
             let start = reader.bytes(0, 1 << 20)?;

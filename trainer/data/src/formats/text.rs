@@ -5,7 +5,9 @@ use std::hash::Hasher;
 use std::io::Read;
 use std::ops::Range;
 
-use sgtula_store::text::{BYTE_ORDER_MARK, LONGEST_ENDING, count_lines, decode, raw_length, unify_endings};
+use sgtula_store::text::{
+    BYTE_ORDER_MARK, LONGEST_ENDING, count_lines, decode, raw_length, unify_endings,
+};
 
 use super::{BLOCK_BYTES, Extent, Index};
 use crate::content::word_end;

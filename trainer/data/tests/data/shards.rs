@@ -79,6 +79,19 @@ fn damage_to_any_byte_of_a_parquet_file_is_at_worst_an_error_that_names_it() {
 }
 
 #[test]
+fn a_parquet_page_cannot_claim_memory() {
+    let folder = Folder::new();
+    folder.write_parquet("a.parquet", &[&["a".into(), "b".into()]], Default::default());
+    let sound = fs::read(folder.path("a.parquet")).unwrap();
+    // A dictionary page of 10 bytes, stored in 10, with 2 values. Each number is doubled.
+    assert_eq!(&sound[4..13], b"\x15\x04\x15\x14\x15\x14\x4c\x15\x04");
+    for (at, claim) in [(7, "2147483647 bytes"), (12, "2147483647 values")] {
+        let damaged = [&sound[..at], b"\xfe\xff\xff\xff\x0f", &sound[at + 1..]].concat();
+        folder.write("a.parquet", damaged).assert_refused("a.parquet", &["row group 0", claim]);
+    }
+}
+
+#[test]
 fn both_token_layouts_give_windows_of_their_tokens() {
     let (folder, text) = (Folder::new(), numbered(0..20_000));
     let [narrow, wide] = [2, 4].map(|width| {

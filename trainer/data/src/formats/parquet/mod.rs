@@ -1,22 +1,27 @@
 //! Parquet: each row of one string column is a document. Pages are decoded one at a time, so a row
 //! group is never held whole.
 
+mod pages;
+
 use std::cell::Cell;
 use std::io::BufReader;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
 use bytes::Bytes;
 use parquet::basic::{Compression, Type};
-use parquet::column::reader::get_typed_column_reader;
+use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::ByteArrayType;
 use parquet::errors::ParquetError;
-use parquet::file::reader::{ChunkReader, FileReader, Length, SerializedFileReader};
+use parquet::file::reader::{
+    ChunkReader, FileReader, Length, SerializedFileReader, SerializedPageReader,
+};
 
 use super::{Extent, Index, Scan, digest_item, digest_shard, divide, shard_block_size};
 use crate::error::{Fault, Place};
 use crate::storage::Reader;
+use pages::Pages;
 
 pub(super) fn index(reader: &Reader, field: &str, scan: Scan) -> Result<Index, Fault> {
     let column = Column::open(reader, field)?;
@@ -58,6 +63,7 @@ pub(super) fn read(reader: &Reader, field: &str, rows: Range<u64>) -> Result<Vec
 }
 
 struct Column {
+    reader: Reader,
     file: SerializedFileReader<Reader>,
     index: usize,
     /// The rows of each row group.
@@ -96,7 +102,7 @@ impl Column {
             groups.push(start..start + u64::from(rows));
             start += u64::from(rows);
         }
-        Ok(Self { file, index, groups })
+        Ok(Self { reader: reader.clone(), file, index, groups })
     }
 
     /// The size of a row group's text: counted, or else as the footer gives it.
@@ -124,8 +130,12 @@ impl Column {
         let place = Place::RowGroup(group);
         let not_utf8 = || Fault::at(place, "a value is not UTF-8: it is corrupt, or not text");
         guarded(place, || {
-            let column = self.file.get_row_group(group)?.get_column_reader(self.index)?;
-            let mut column = get_typed_column_reader::<ByteArrayType>(column);
+            let metadata = self.file.metadata().row_group(group);
+            let (chunk, all_rows) = (metadata.column(self.index), metadata.num_rows().try_into()?);
+            let pages = Arc::new(Pages::new(&self.reader, chunk));
+            let pages = Box::new(SerializedPageReader::new(pages, chunk, all_rows, None)?);
+            let mut column =
+                ColumnReaderImpl::<ByteArrayType>::new(chunk.column_descr_ptr(), pages);
             column.skip_records((rows.start - self.groups[group].start) as usize)?;
             let (mut levels, mut values) = (Vec::new(), Vec::new());
             let mut left = (rows.end - rows.start) as usize;
