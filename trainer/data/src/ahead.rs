@@ -33,12 +33,15 @@ impl<T> Outlet<T> {
 }
 
 impl<T: Send + 'static> Ahead<T> {
-    pub fn spawn(produce: impl FnOnce(&Outlet<T>) -> Result<(), Error> + Send + 'static) -> Self {
+    pub fn spawn(
+        produce: impl FnOnce(&Outlet<T>) -> Result<(), Error> + Send + 'static,
+    ) -> Result<Self, Error> {
         let (sender, items) = sync_channel(0);
         let is_unwanted = Arc::new(AtomicBool::new(false));
         let outlet = Outlet { items: sender, is_unwanted: is_unwanted.clone() };
-        let producer = Some(thread::spawn(move || produce(&outlet)));
-        Self { items, producer, is_unwanted, has_failed: false }
+        let producer =
+            thread::Builder::new().spawn(move || produce(&outlet)).map_err(Error::Thread)?;
+        Ok(Self { items, producer: Some(producer), is_unwanted, has_failed: false })
     }
 
     /// The producer's error comes after all of its items.

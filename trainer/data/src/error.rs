@@ -39,6 +39,8 @@ pub enum Error {
     Position { problem: &'static str },
     #[error("cannot tokenise {}: {cause}", path.display())]
     Tokenize { path: PathBuf, cause: sgtula_tokenizer::Error },
+    #[error("cannot start a thread to read the data: {0}")]
+    Thread(io::Error),
     #[error("reading stopped at an earlier error")]
     Stopped,
 }

@@ -119,7 +119,9 @@ fn in_parallel<J: Send, R: Send>(jobs: Vec<J>, work: impl Fn(J) -> R + Sync) -> 
     let take = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
     let run = || std::iter::from_fn(take).map(|(at, job)| (at, work(job))).collect::<Vec<_>>();
     let mut results = thread::scope(|scope| {
-        let others: Vec<_> = (1..threads).map(|_| scope.spawn(run)).collect();
+        // The jobs of a thread that cannot start fall to the others.
+        let others: Vec<_> =
+            (1..threads).flat_map(|_| thread::Builder::new().spawn_scoped(scope, run)).collect();
         let mut results = run();
         for other in others {
             results.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic)));

@@ -1,5 +1,6 @@
 //! Where a file's bytes are, and reading them at any offset.
 
+use std::env;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
@@ -73,12 +74,16 @@ impl Storage {
         if metadata.is_file() {
             return Ok(Self::Disk { path: path.into(), stamp: metadata.into() });
         }
-        let (mut pipe, mut copy) = (File::open(path)?, tempfile::tempfile()?);
+        let not_copied = |cause: io::Error| {
+            let folder = env::temp_dir();
+            io::Error::new(cause.kind(), format!("its copy in {folder:?} failed: {cause}"))
+        };
+        let (mut pipe, mut copy) = (File::open(path)?, tempfile::tempfile().map_err(not_copied)?);
         // A device such as /dev/zero never ends, so binary data is cut short, to be refused later.
         let mut head = Vec::new();
         pipe.by_ref().take(1 << 16).read_to_end(&mut head)?;
         let rest = pipe.take(if head.contains(&0) { 0 } else { u64::MAX });
-        let length = io::copy(&mut head.chain(rest), &mut copy)?;
+        let length = io::copy(&mut head.chain(rest), &mut copy).map_err(not_copied)?;
         Ok(Self::Private(Reader::new(copy, length)))
     }
 

@@ -81,7 +81,7 @@ impl TrainingRows {
         let contexts = if split.rule == Rule::LastTenth { 9 } else { 1 };
         let needed = start.context * contexts;
         let (part, first) = (split.training.clone(), position.clone());
-        let mut pools = Ahead::spawn(move |outlet| produce(&part, &first, needed, outlet));
+        let mut pools = Ahead::spawn(move |outlet| produce(&part, &first, needed, outlet))?;
         let pool = pools.next()?.ok_or(Error::Stopped)?;
         if (pool.epoch, pool.number) != (position.epoch, position.pool)
             || position.row > pool.order.len()

@@ -36,7 +36,7 @@ impl ValidationRows {
     pub(crate) fn new(part: Arc<Part>, context: usize, most_tokens: u64) -> Result<Self, Error> {
         check_context(context)?;
         let bos = part.options.tokenizer.bos();
-        let mut pools = Ahead::spawn(move |outlet| produce(&part, context, most_tokens, outlet));
+        let mut pools = Ahead::spawn(move |outlet| produce(&part, context, most_tokens, outlet))?;
         let pool = pools.next()?.ok_or(Error::NothingHeldOut)?;
         Ok(Self { pools, is_whole: !pool.is_sample, pool, taken: 0, width: context + 1, bos })
     }
