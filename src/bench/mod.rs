@@ -3,12 +3,12 @@
 mod arguments;
 mod plot;
 
-use std::fs;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::json;
+use sgtula_store::{destination, replace};
 use sgtula_workloads::{Case, Device, GRADIENT_SCALE, race};
 
 pub use arguments::Arguments;
@@ -84,7 +84,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let Some(path) = &arguments.plot else { return Ok(()) };
     let svg = plot::draw(&title, &rows, sizes.len())?;
-    fs::write(path, svg).with_context(|| format!("cannot write {}", path.display()))
+    let written = destination(path).and_then(|file| replace(&file, svg.as_bytes()));
+    written.with_context(|| format!("cannot write {path:?}"))
 }
 
 fn open(arguments: &Arguments) -> Result<Subject> {

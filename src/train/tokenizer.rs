@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Serialize;
-use sgtula_store::Replacement;
+use sgtula_store::{Replacement, destination};
 use sgtula_tokenizer::Tokenizer;
 
 use super::job::open_corpus;
@@ -53,7 +53,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     ensure!(is_free, "{out:?} already exists; choose another --out, or add --overwrite");
     let failed = || format!("cannot write {out:?}");
     // Found out now, and not after the work.
-    drop(Replacement::begin(out).with_context(failed)?);
+    let file = destination(out).with_context(failed)?;
+    drop(Replacement::begin(&file).with_context(failed)?);
     let (data, validation) = (arguments.data.clone(), arguments.validation.clone());
     let options = Options {
         data,
@@ -75,7 +76,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let tokenizer = Tokenizer::train(documents, vocabulary);
     failure.map_or(Ok(()), Err)?;
     let tokenizer = tokenizer?;
-    sgtula_store::replace(out, tokenizer.definition().as_bytes()).with_context(failed)?;
+    sgtula_store::replace(&file, tokenizer.definition().as_bytes()).with_context(failed)?;
 
     let learnt = Learnt { vocabulary: tokenizer.vocabulary(), bytes };
     if learnt.vocabulary < vocabulary {

@@ -43,13 +43,15 @@ fn records_are_the_lines_that_are_not_blank_under_their_numbers() {
     for text in all_texts() {
         let expected = expected(&text);
         let lines = expected.lines().map(|line| line.trim_start_matches('\u{feff}').trim_end());
-        for (before, (record, number)) in lines.zip(1..).filter(|line| !line.0.is_empty()).enumerate()
+        for (before, (record, number)) in
+            lines.zip(1..).filter(|line| !line.0.is_empty()).enumerate()
         {
             let mut left = before;
-            let outcome = for_each_record(BufReader::with_capacity(2, text.as_bytes()), 1, |at, _| {
-                left = left.checked_sub(1).ok_or(at)?;
-                Ok(())
-            });
+            let outcome =
+                for_each_record(BufReader::with_capacity(2, text.as_bytes()), 1, |at, _| {
+                    left = left.checked_sub(1).ok_or(at)?;
+                    Ok(())
+                });
             let Err(Error::Line(line, found)) = outcome else { panic!("{text:?}") };
             assert_eq!((line, &found[..]), (number, record), "{text:?}");
         }

@@ -5,15 +5,14 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::Path;
 use std::slice;
 
 use bytemuck::bytes_of_mut;
 use safetensors::{Dtype, SafeTensors};
 use sgtula_stateless::status::*;
-use sgtula_store::{Replacement, safetensors_header};
+use sgtula_store::{Replacement, destination, read_file_at_most, safetensors_header};
 
 use super::group::{Config, Optimizer, Progress};
 use crate::check::Role;
@@ -154,28 +153,13 @@ impl Optimizer {
         // SAFETY: as the caller vouches.
         let entries = scalars(&mut progress).into_iter().chain(unsafe { self.buffers() });
         let most = entries.fold(1 << 20, |sum, entry| sum + INDEX_BYTES + entry.bytes.len());
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(most as u64).read_to_end(&mut bytes));
+        let read = read_file_at_most(path, most as u64);
         let restored = match read.map_err(|error| file_error("read", path, error))? {
             // SAFETY: as the caller vouches.
-            size if size < most => unsafe { self.restore(&bytes) },
-            _ => Err(refusal("it is larger than this optimiser's state")),
+            Some(bytes) => unsafe { self.restore(&bytes) },
+            None => Err(refusal("it is larger than this optimiser's state")),
         };
         restored.map_err(|error| error.within(format_args!("{path:?}")))
-    }
-}
-
-/// The file that `path` leads to. Only an ordinary, writable file may be replaced.
-fn destination(path: &Path) -> io::Result<PathBuf> {
-    let ends_in_its_name = path
-        .file_name()
-        .is_some_and(|name| path.as_os_str().as_encoded_bytes().ends_with(name.as_encoded_bytes()));
-    match path.metadata() {
-        Ok(found) if found.permissions().readonly() => Err(ErrorKind::PermissionDenied.into()),
-        Ok(found) if found.is_file() => path.canonicalize(),
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(error),
-        Err(_) if ends_in_its_name && !path.is_symlink() => Ok(path.into()),
-        _ => Err(io::Error::other("it is not the name of an ordinary file")),
     }
 }
 
