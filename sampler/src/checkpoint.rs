@@ -103,5 +103,8 @@ fn decode(bytes: &[u8]) -> Result<Checkpoint, String> {
     if crc32fast::hash(&bytes[..bytes.len() - checksum.len()]) != u32::from_le_bytes(checksum) {
         return Err(damaged());
     }
-    ciborium::from_reader(body).map_err(|_| damaged())
+    let checkpoint: Checkpoint = ciborium::from_reader(body).map_err(|_| damaged())?;
+    let Checkpoint { settings, attempt, chains } = &checkpoint;
+    let can_run = chains.len() == settings.chains && attempt.thin != Some(0);
+    can_run.then_some(checkpoint).ok_or_else(damaged)
 }

@@ -53,6 +53,11 @@ pub(crate) struct Progress {
     pub notes: serde_json::Value,
 }
 
+/// Without an early exit, the compiler vectorises this.
+fn all_finite(values: &[f32]) -> bool {
+    values.iter().fold(true, |all, value| all & value.is_finite())
+}
+
 /// Of a fixed width, so that the header can be written again once the tensors have been.
 fn checksum(bytes: &[u8]) -> String {
     format!("{:08x}", crc32fast::hash(bytes))

@@ -10,12 +10,13 @@ use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use serde::de::DeserializeOwned;
 use sgtula_data::Corpus;
-use sgtula_gpt::{Model, Ops, Shape};
+use sgtula_gpt::{Model, Ops, Parameter, Shape};
 use sgtula_store::{LFS_POINTER, is_lfs_pointer};
 use sgtula_tokenizer::Tokenizer;
 
 use super::{
-    FORMAT_VERSION, MOST_HEADER_BYTES, Progress, Trained, checksum, key, metadata_checksum,
+    FORMAT_VERSION, MOST_HEADER_BYTES, Progress, Trained, all_finite, checksum, key,
+    metadata_checksum,
 };
 use crate::{Error, Settings};
 
@@ -103,7 +104,18 @@ impl Saved {
     pub fn trained<O: Ops>(&mut self, ops: &mut O) -> Result<Trained<O>, Error> {
         let (tokenizer, starts_with_bos) =
             (self.tokenizer().clone(), self.description.starts_with_bos);
-        Ok(Trained { model: self.model(ops)?, tokenizer, starts_with_bos })
+        let model = Model::with_weights(
+            ops,
+            self.shape().clone(),
+            |Parameter { name, dimensions, .. }| {
+                let values = self.tensor(name, dimensions)?;
+                match all_finite(&values) {
+                    true => Ok(values),
+                    false => Err(refusal(&self.path, format_args!("its {name} is not finite"))),
+                }
+            },
+        )?;
+        Ok(Trained { model, tokenizer, starts_with_bos })
     }
 
     /// Refuses settings that differ from the checkpoint's in more than rounding.

@@ -9,7 +9,7 @@ use sgtula_gpt::{Model, Ops};
 use sgtula_store::{Replacement, safetensors_header};
 use sgtula_tokenizer::Tokenizer;
 
-use super::{FORMAT_VERSION, Progress, checksum, key, metadata_checksum};
+use super::{FORMAT_VERSION, Progress, all_finite, checksum, key, metadata_checksum};
 use crate::optimiser::StateBuffer;
 use crate::{Divergence, Error};
 
@@ -37,8 +37,7 @@ impl<O: Ops> Contents<'_, O> {
                 None => ops.read_weights(&weights[at])?,
                 Some(at) => ops.read_floats(self.state[at].2, dimensions.iter().product())?,
             };
-            // Without an early exit, the compiler vectorises this.
-            if !values.iter().fold(true, |all, value| all & value.is_finite()) {
+            if !all_finite(&values) {
                 return Err(Error::Diverged { step: self.step, cause: Divergence::StateNotFinite });
             }
             let bytes = bytemuck::cast_slice(&values);
