@@ -1,6 +1,10 @@
 //! What this machine has to run on.
 
-use anyhow::{Result, ensure};
+use std::sync::OnceLock;
+
+use anyhow::{Context, Result, ensure};
+#[cfg(unix)]
+use rustix::process::{Resource, getrlimit};
 use sgtula_cpu::Cpu;
 
 /// What a build without the feature says of CUDA.
@@ -27,7 +31,8 @@ pub fn wgpu(index: Option<u32>) -> Result<sgtula_wgpu::Gpu> {
 
 /// By default, one thread per core.
 pub fn cpu(threads: Option<usize>) -> Result<Cpu> {
-    Ok(Cpu::with_threads(threads.unwrap_or_else(Cpu::cores))?)
+    let threads = threads.unwrap_or_else(Cpu::cores);
+    Cpu::with_threads(threads).with_context(|| format!("cannot start {threads} threads"))
 }
 
 pub fn describe(cpu: &Cpu) -> String {
@@ -44,9 +49,18 @@ pub fn all_cores() -> usize {
 
 /// The bytes that this process may use, if the system says.
 pub fn memory() -> Option<u64> {
+    static MEMORY: OnceLock<Option<u64>> = OnceLock::new();
+    *MEMORY.get_or_init(ask_for_memory)
+}
+
+fn ask_for_memory() -> Option<u64> {
     let mut system = sysinfo::System::new().ok()?;
     system.refresh_memory();
-    Some(system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory))
+    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    // What `ulimit -v` and some batch systems set.
+    #[cfg(unix)]
+    let total = total.min(getrlimit(Resource::As).current.unwrap_or(total));
+    Some(total)
 }
 
 /// Systems that overcommit would grant the memory, and kill the run once it is touched.
@@ -54,7 +68,7 @@ pub fn check_memory(needed: f64, total: Option<u64>, remedy: &str) -> Result<()>
     let [needed, total] = [needed, total.unwrap_or(u64::MAX) as f64].map(|bytes| bytes / 1e9);
     ensure!(
         needed <= total,
-        "this run needs {needed:.1} GB of memory, and the device has {total:.1} GB; {remedy}"
+        "this run needs {needed:.1} GB of memory, and may have at most {total:.1} GB; {remedy}"
     );
     Ok(())
 }

@@ -46,7 +46,7 @@ enum Command {
 fn main() -> ExitCode {
     run(Command::parse()).map(|outcome| ExitCode::from(outcome as u8)).unwrap_or_else(|error| {
         // With stderr closed there is nowhere left to say it, and the exit code still does.
-        let _ = writeln!(io::stderr(), "error: {error:#}");
+        let _ = writeln!(io::stderr(), "error: {}", terminal::message(&format!("{error:#}")));
         ExitCode::FAILURE
     })
 }

@@ -52,7 +52,7 @@ fn regression_rows() -> Vec<[f64; 4]> {
 fn regression_file() -> String {
     let rows =
         regression_rows().into_iter().map(|row| row.map(|cell| format!("{cell:.5}")).join(","));
-    ["=cmd|x,<script>,y,\"a,b\"".to_string()]
+    ["=cmd|x,<script>,y,\"a,b;=1\"".to_string()]
         .into_iter()
         .chain(rows)
         .map(|line| line + "\n")
@@ -175,7 +175,7 @@ fn a_regression_gives_its_coefficients_in_the_files_units_and_writes_them() {
         "draw",
         "coefficient[=cmd|x]",
         "coefficient[<script>]",
-        "coefficient[a,b]",
+        "coefficient[a,b;'=1]",
         "intercept",
         "sigma",
     ];

@@ -129,7 +129,8 @@ pub struct DoubleWell {
 pub struct GinzburgLandau {
     /// Sites along each of the three axes
     #[arg(long, value_name = "N", default_value_t = 10)]
-    pub side: usize,
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=512))]
+    pub side: u16,
     /// Below zero, each site has two wells
     #[arg(long, value_name = "A", default_value_t = -1.0)]
     pub quadratic: f64,
@@ -198,6 +199,7 @@ pub struct Run {
     pub preconditioner: Preconditioner,
     /// Warm up for at least this many steps
     #[arg(long, global = true, value_name = "N", default_value_t = 0, help_heading = TUNED)]
+    #[arg(value_parser = clap::value_parser!(u64).range(..=1_000_000_000))]
     pub warmup: u64,
     /// Steps per draw
     #[arg(long, global = true, value_name = "N", help_heading = TUNED)]

@@ -10,6 +10,7 @@ use sgtula_sampler::Draws;
 use sgtula_sampler::diagnostics::Statistics;
 use sgtula_store::Replacement;
 
+const CHAINS: &str = "chains";
 const RESULTS: [&str; 8] = [
     "draws.csv",
     "draws.npy",
@@ -47,10 +48,9 @@ impl<'a> Files<'a> {
             if let Some(name) =
                 RESULTS.iter().find(|name| directory.join(name).symlink_metadata().is_ok())
             {
-                bail!(
-                    "{:?} already exists; choose another --out, or add --resume",
-                    directory.join(name)
-                );
+                let or_resume =
+                    if directory.join(CHAINS).exists() { ", or add --resume" } else { "" };
+                bail!("{:?} already exists; choose another --out{or_resume}", directory.join(name));
             }
             fs::create_dir_all(directory).with_context(|| format!("cannot write {directory:?}"))?;
         }
@@ -59,7 +59,7 @@ impl<'a> Files<'a> {
 
     /// The sampler's own directory.
     pub fn chains(&self) -> PathBuf {
-        self.0.join("chains")
+        self.0.join(CHAINS)
     }
 
     /// Writes a file whole or not at all.
@@ -85,7 +85,11 @@ impl<'a> Files<'a> {
         })?;
         self.write("draws.csv", |file| {
             let mut table = csv::Writer::from_writer(file);
-            table.serialize(("chain", "draw", names))?;
+            table.serialize((
+                "chain",
+                "draw",
+                Vec::from_iter(names.iter().map(|name| inert(name))),
+            ))?;
             let mut numbers = (0..len).cycle();
             draws.for_each(0..quantities, |chain, draw| {
                 anyhow::Ok(table.serialize((chain, numbers.next(), draw))?)
@@ -107,7 +111,7 @@ impl<'a> Files<'a> {
             table.serialize(("name", &columns[..]))?;
             for (name, row) in names.iter().zip(rows) {
                 table.serialize((
-                    name,
+                    inert(name),
                     &row.map(|figure| (!figure.is_nan()).then_some(figure))[..],
                 ))?;
             }
@@ -122,6 +126,16 @@ impl<'a> Files<'a> {
             Ok(array.finish()?)
         })
     }
+}
+
+/// No name starts as a formula does. But many locales' spreadsheets cut a line at semicolons,
+/// whatever is quoted, so what follows one must not either.
+fn inert(name: &str) -> String {
+    let cells = name.split(';').map(|cell| {
+        let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@', '"']);
+        format!("{}{cell}", if is_formula { "'" } else { "" })
+    });
+    cells.collect::<Vec<_>>().join(";")
 }
 
 fn begin_array<W: Write>(file: W, shape: &[usize]) -> Result<npyz::NpyWriter<f64, W>> {

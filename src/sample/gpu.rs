@@ -9,6 +9,8 @@ use super::{Outcome, Task};
 pub fn check(model: &Model, run: &Run) -> Result<()> {
     if run.backend == Backend::Cpu {
         ensure!(run.device.is_none(), "--device picks a GPU, so it needs --backend wgpu");
+        let has_chains = run.chains.is_none_or(|chains| (1..=1024).contains(&chains));
+        ensure!(has_chains, "--chains must be from 1 to 1024 on the CPU");
         return Ok(());
     }
     let (sparsity, split_penalty) = match model {

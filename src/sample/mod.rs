@@ -13,6 +13,7 @@ mod watch;
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
+use sgtula_cpu::Cpu;
 use sgtula_sampler::{Keep, Sampleable, Sampler, Settings};
 use sgtula_wgpu::Target;
 
@@ -28,6 +29,8 @@ use crate::machine;
 const PRINTED_ROWS: usize = 24;
 /// About how many values a chain holds for each coordinate, in high dimension.
 const CHAIN_VECTORS: f64 = 80.0;
+/// About what a thread takes for each draw of the quantity whose diagnostics it works out.
+const DIAGNOSTIC_BYTES: f64 = 100.0;
 
 /// A model, besides its potential.
 pub struct Task<'a> {
@@ -39,11 +42,29 @@ pub struct Task<'a> {
 pub fn run(arguments: &Arguments) -> Result<Outcome> {
     let Arguments { model, run } = arguments;
     ensure!(run.out.is_some() || !run.resume, "--resume needs the run's --out");
-    ensure!(run.beta > 0.0 && run.beta.is_finite(), "--beta must be finite and above 0");
+    models::positive("--beta", run.beta)?;
     let default = Model::PhaseRetrieval(Default::default());
     let model = model.as_ref().unwrap_or(&default);
     gpu::check(model, run)?;
     models::run(model, run)
+}
+
+impl Run {
+    /// Of a run on the CPU, over a model's own settings.
+    fn check_memory(&self, dimension: usize, model: &Settings) -> Result<()> {
+        let keeps_draws = !self.minimise && self.keep(model.keep) == Keep::Draws;
+        let draws = if keeps_draws { self.draws as f64 } else { 0.0 };
+        let vectors = CHAIN_VECTORS + if self.out.is_none() { draws } else { 0.0 };
+        let analysers = self.threads.unwrap_or_else(Cpu::cores).min(dimension);
+        let chain = 8.0 * vectors * dimension as f64 + DIAGNOSTIC_BYTES * draws * analysers as f64;
+        let remedy = match (keeps_draws, &self.out) {
+            (true, None) => "add --out or --keep summaries, or make it smaller",
+            (true, Some(_)) => "add --keep summaries, or make it smaller",
+            (false, _) => "make it smaller",
+        };
+        let bytes = chain * self.chains.unwrap_or(model.chains) as f64;
+        machine::check_memory(bytes, machine::memory(), remedy)
+    }
 }
 
 impl Task<'_> {
@@ -61,19 +82,7 @@ impl Task<'_> {
     }
 
     fn run(mut self, potential: &impl Sampleable, run: &Run) -> Result<Outcome> {
-        let dimension = potential.dimension();
-        let in_memory =
-            run.out.is_none() && !run.minimise && run.keep(self.settings.keep) == Keep::Draws;
-        let vectors = CHAIN_VECTORS + if in_memory { run.draws as f64 } else { 0.0 };
-        let bytes =
-            8.0 * vectors * dimension as f64 * run.chains.unwrap_or(self.settings.chains) as f64;
-        let remedy = if in_memory {
-            "add --out or --keep summaries, or make it smaller"
-        } else {
-            "make it smaller"
-        };
-        machine::check_memory(bytes, machine::memory(), remedy)?;
-
+        run.check_memory(potential.dimension(), &self.settings)?;
         self.settings = run.settings(self.settings, potential);
         let files =
             run.out.as_deref().map(|directory| Files::new(directory, run.resume)).transpose()?;

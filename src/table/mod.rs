@@ -7,14 +7,17 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use sgtula_store::{LFS_POINTER, is_lfs_pointer};
 
+use crate::machine;
 use crate::text_file::read_text;
 
 /// The most cells that a table may have. They take 1 GiB, or 2 GiB if complex.
 const MAX_CELLS: usize = 1 << 27;
+/// A real cell, in the table and in a model's copy of it.
+const CELL_BYTES: f64 = 16.0;
 const MOST_TEXT_MIB: u64 = 1024;
 /// How much of a user's text an error repeats.
 const EXCERPT_CHARACTERS: usize = 40;
@@ -48,12 +51,6 @@ pub enum DecimalMark {
 
 /// Without `decimal`, a text file must show which mark it uses.
 pub fn read(path: &Path, decimal: Option<DecimalMark>) -> Result<Table> {
-    // Messages repeat cells and file names, whose escape codes must not reach the terminal.
-    read_by_signature(path, decimal)
-        .map_err(|error| anyhow!(format!("{error:#}").replace(char::is_control, "\u{fffd}")))
-}
-
-fn read_by_signature(path: &Path, decimal: Option<DecimalMark>) -> Result<Table> {
     let name = path.display();
     let mut start = Vec::new();
     // A pipe can be read only once, so it is taken for text.
@@ -83,6 +80,14 @@ fn read_by_signature(path: &Path, decimal: Option<DecimalMark>) -> Result<Table>
 
 fn check_size(cells: usize) -> Result<()> {
     ensure!(cells <= MAX_CELLS, "more than the limit of {MAX_CELLS} cells: use part of the data");
+    machine::check_memory(CELL_BYTES * cells as f64, machine::memory(), "use part of the data")
+}
+
+/// `Vec::push`, with an error in place of an abort when the memory runs out.
+#[inline]
+fn push_cell(cells: &mut Vec<f64>, cell: f64) -> Result<()> {
+    cells.try_reserve(1).context("the table does not fit in memory: use part of the data")?;
+    cells.push(cell);
     Ok(())
 }
 
@@ -124,7 +129,7 @@ mod tests {
             ("a.csv", b"Gr\xf6\xdfe\n1\n", "UTF-8"),
             ("a.csv", b"a,b\r\n\r\n1,x\r\n", "line 3"),
         ] {
-            let message = read_file(name, bytes).unwrap_err().to_string();
+            let message = format!("{:#}", read_file(name, bytes).unwrap_err());
             assert!(message.contains(name) && message.contains(cause), "{message}");
         }
     }
@@ -132,7 +137,7 @@ mod tests {
     #[test]
     fn errors_are_short_and_free_of_control_codes() {
         let file = format!("a,b\n1,\x1b[2J{}\n", "é".repeat(10_000));
-        let message = read_file("\x1b[2J.csv", file.as_bytes()).unwrap_err().to_string();
+        let message = format!("{:#}", read_file("a.csv", file.as_bytes()).unwrap_err());
         assert!(message.len() < 400 && !message.contains(char::is_control), "{message}");
     }
 }

@@ -7,7 +7,7 @@ use npyz::half::f16;
 use npyz::num_complex::{Complex32, Complex64};
 use npyz::{DType, Deserialize, NpyFile, NpyHeader, Order, TypeChar};
 
-use super::{NPY_SIGNATURE, Table, check_size, excerpt};
+use super::{NPY_SIGNATURE, Table, check_size, excerpt, push_cell};
 
 /// A plain array's header takes 128 bytes. NumPy itself refuses more than this.
 const MAX_HEADER_BYTES: usize = 10_000;
@@ -96,7 +96,7 @@ fn widen<T: Deserialize, const PARTS: usize>(
     let mut parts = vec![Vec::new(); PARTS];
     for element in file.data()? {
         for (part, value) in parts.iter_mut().zip(split(element.map_err(describe)?)) {
-            part.push(value);
+            push_cell(part, value)?;
         }
     }
     Ok(parts)
@@ -114,10 +114,29 @@ mod tests {
     use super::*;
 
     fn array(dtype: &str, fortran: &str, shape: &str, data: &[u8]) -> Result<Table> {
+        read(&file(dtype, fortran, shape, data)[..])
+    }
+
+    fn file(dtype: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
         let header =
             format!("{{'descr': {dtype}, 'fortran_order': {fortran}, 'shape': {shape}, }}\n");
         let length = (header.len() as u16).to_le_bytes();
-        read([NPY_SIGNATURE, &[1, 0], &length, header.as_bytes(), data].concat().as_slice())
+        [NPY_SIGNATURE, &[1, 0], &length, header.as_bytes(), data].concat()
+    }
+
+    #[test]
+    fn a_damaged_header_gives_a_whole_table_or_an_error() {
+        let sound = file("'<i2'", "True", "(12, 2)", &[1; 48]);
+        for at in 0..sound.len() - 48 {
+            assert!(read(&sound[..at]).is_err());
+            for &byte in b"\0\xff09-,('[cU" {
+                let mut damaged = sound.clone();
+                damaged[at] = byte;
+                if let Ok(Table { rows, columns, real, .. }) = read(&damaged[..]) {
+                    assert!(real.len() == rows * columns && real[0] == 257.0, "{at}, {byte}");
+                }
+            }
+        }
     }
 
     #[test]

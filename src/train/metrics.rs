@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
+use std::ops::Range;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -9,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use sgtula_eval::Scores;
 
 use super::directory::{Directory, METRICS};
+
+/// A damaged time must not cost a finished run its report.
+const BELIEVABLE_SECONDS: Range<f64> = 0.0..1e9;
 
 /// JSON has no NaN, so a batch of only special tokens has no `train_bpb`.
 #[derive(Clone, Serialize, Deserialize)]
@@ -97,7 +101,9 @@ impl Metrics {
         // A kill can leave half a line, which does not parse.
         for line in String::from_utf8_lossy(&old).lines() {
             let is_kept = |record: &Record| match record {
-                Record::Step(record) => record.step <= step,
+                Record::Step(record) => {
+                    record.step <= step && BELIEVABLE_SECONDS.contains(&record.seconds)
+                }
                 Record::Validated(record) => record.step < step,
                 Record::Scored { .. } => false,
             };

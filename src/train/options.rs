@@ -155,8 +155,8 @@ pub const BYTES: &str = "bytes";
 impl Options {
     /// Paths in the file start from its directory.
     pub fn read(path: &Path) -> Result<Self> {
-        let options: Self =
-            toml::from_str(&read_text(path, MOST_SETTINGS_MIB)?).with_context(|| format!("in {path:?}"))?;
+        let options: Self = toml::from_str(&read_text(path, MOST_SETTINGS_MIB)?)
+            .with_context(|| format!("in {path:?}"))?;
         options.with_paths(|inner| Ok(path.with_file_name("").join(inner)))
     }
 

@@ -32,6 +32,7 @@ impl Plan {
     /// `base` must have passed its check. It may be a checkpoint's, from any device: the settings
     /// that change only the rounding are chosen here.
     pub fn new(base: Settings, options: &Options, device: &Device) -> Result<Self> {
+        ensure!(options.sample_tokens <= Some(1 << 20), "sample_tokens must be at most 2^20");
         let (context, ranks) = (base.shape.context, device.ranks());
         let share = base.sequences_per_rank(ranks)?;
         let fold = options.no_fold.map_or(base.fold, |no_fold| !no_fold);

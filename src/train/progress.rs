@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
+use crate::terminal::printable;
+
 static IS_SILENT: AtomicBool = AtomicBool::new(false);
 
 /// Turns off the bar and the log, for a rank that would only repeat the first.
@@ -54,5 +56,5 @@ pub fn log(line: Arguments) {
 /// For what may be so on one rank alone, which therefore says it even when silenced.
 pub fn warn(line: Arguments) {
     // A closed stderr is no reason to lose the run.
-    let _ = writeln!(io::stderr(), "{line}");
+    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }

@@ -1,14 +1,13 @@
 //! Stopping and resuming, and what a run's files survive.
 
 use std::fs;
-use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use safetensors::SafeTensors;
 use serde_json::Value;
 
-use crate::{SMALL, Workplace, text};
+use crate::{SMALL, Workplace, stored, text};
 
 const CHECKPOINT: &str = "run/checkpoint.safetensors";
 
@@ -276,9 +275,6 @@ fn closed_pipes_lose_neither_the_run_nor_its_weights() {
 #[test]
 fn every_stored_format_still_opens() {
     let place = Workplace::with(text());
-    let stored = |name| {
-        fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors").join(name)).unwrap()
-    };
     let assert_near = |found: Value, expected: f64| {
         assert!((found["val_bpb"].as_f64().unwrap() - expected).abs() < 1e-3, "{found}");
     };

@@ -4,14 +4,14 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::{SMALL, Workplace, text};
+use crate::{SMALL, Workplace, stored, text};
 
 fn number(value: &Value) -> f64 {
     value.as_f64().unwrap()
 }
 
 /// One task, which a model of `text()` can do and an untrained one cannot.
-fn write_bundle(place: &Workplace) {
+pub fn write_bundle(place: &Workplace) {
     let task = "icl_tasks:\n- label: menu\n  dataset_uri: menu.jsonl\n  num_fewshot: [0]\n  icl_task_type: language_modeling\n";
     place.write("bundle/core.yaml", task);
     place.write("bundle/eval_meta_data.csv", "Eval Task,Random baseline\nmenu,20\n");
@@ -150,6 +150,18 @@ fn compare_gives_each_optimiser_the_run_that_train_would() {
         place.json("compare --resume --out all")["entries"][1]["val_bpb"],
         entries[1]["val_bpb"]
     );
+}
+
+/// The figures are those of the comparison that wrote the file, on the built-in text.
+#[test]
+fn a_stored_comparison_still_resumes() {
+    let place = Workplace::with("");
+    place.write("all/comparison.json", stored("comparison-1.json"));
+    let entries = place.json("compare --resume --out all")["entries"].take();
+    for (at, (name, bits)) in [("muon", 6.921197), ("tuned", 6.930773)].into_iter().enumerate() {
+        assert!(entries[at]["name"] == name && place.path(&format!("all/{name}-seed-4")).exists());
+        assert!((number(&entries[at]["val_bpb"]) - bits).abs() < 1e-3, "{}", entries[at]);
+    }
 }
 
 #[test]

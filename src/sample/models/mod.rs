@@ -30,7 +30,7 @@ pub fn run(model: &Model, run: &Run) -> Result<Outcome> {
         }
         Model::GinzburgLandau(field) => {
             let lattice = GinzburgLandau::new(
-                [field.side; 3],
+                [field.side.into(); 3],
                 field.quadratic,
                 field.quartic,
                 field.coupling,
@@ -82,7 +82,7 @@ impl Penalty<f64> for AnyPenalty {
 impl Sparsity {
     fn add_to<P: Potential>(&self, potential: P, default: f64) -> Result<Penalised<P, AnyPenalty>> {
         let strength = self.penalty.unwrap_or(default);
-        ensure!(strength >= 0.0 && strength.is_finite(), "--penalty must be finite and at least 0");
+        ensure!((0.0..=1e100).contains(&strength), "--penalty must be from 0 to 1e100");
         let penalty = match self.scad {
             Some(knee) => {
                 ensure!(strength > 0.0, "--scad needs a --penalty above 0");
@@ -94,14 +94,16 @@ impl Sparsity {
     }
 }
 
-fn positive(flag: &str, value: f64) -> Result<f64> {
-    ensure!(value > 0.0 && value.is_finite(), "{flag} must be finite and above 0");
+/// Within these bounds, its square and its inverse are finite too.
+pub fn positive(flag: &str, value: f64) -> Result<f64> {
+    ensure!((1e-100..=1e100).contains(&value), "{flag} must be from 1e-100 to 1e100");
     Ok(value)
 }
 
 /// One column of a table's values, and all the others.
 fn split_column(values: &[f64], columns: usize, column: usize) -> [Vec<f64>; 2] {
     let rows = values.chunks_exact(columns);
-    let others = rows.clone().flat_map(|row| [&row[..column], &row[column + 1..]]).flatten();
-    [rows.map(|row| row[column]).collect(), others.copied().collect()]
+    let mut others = Vec::with_capacity(values.len() - rows.len());
+    others.extend(rows.clone().flat_map(|row| [&row[..column], &row[column + 1..]]).flatten());
+    [rows.map(|row| row[column]).collect(), others]
 }

@@ -69,6 +69,7 @@ pub fn run(arguments: &arguments::PhaseRetrieval, run: &Run) -> Result<Outcome> 
     let intensity = dot(magnitudes, magnitudes) / count as f64;
     let noise = positive("--noise", arguments.noise.unwrap_or(0.1))?;
     let inverse_temperature = count as f64 / (noise * intensity).powi(2);
+    positive("N/(--noise * mean y^2)^2, for N magnitudes y,", inverse_temperature)?;
     // The signal's norm, if the sensing vectors have no preferred direction.
     let squares = dot(real, real) + imaginary.as_ref().map_or(0.0, |parts| dot(parts, parts));
     let norm = (intensity * real.len() as f64 / squares).sqrt();

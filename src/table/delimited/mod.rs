@@ -11,7 +11,7 @@ mod tests;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{DecimalMark, Table, check_size, excerpt};
+use super::{DecimalMark, Table, check_size, excerpt, push_cell};
 use extras::{Labels, ends_in_totals};
 use layout::Layout;
 use notation::Notation;
@@ -82,7 +82,7 @@ fn append(
     for (column, cell) in row.cells().enumerate() {
         count += 1;
         let outcome = if layout.columns.contains(&column) {
-            notation.read(cell).map(|number| push(table, number))
+            notation.read(cell).and_then(|number| push(table, number))
         } else if layout.labels == Some(column) {
             labels.check(cell)
         } else {
@@ -101,12 +101,12 @@ fn append(
     Ok(())
 }
 
-fn push(table: &mut Table, number: Number) {
+fn push(table: &mut Table, number: Number) -> Result<()> {
     if number.imaginary.is_some() || table.imaginary.is_some() {
         let parts = table.imaginary.get_or_insert_with(|| vec![0.0; table.real.len()]);
-        parts.push(number.imaginary.unwrap_or(0.0));
+        push_cell(parts, number.imaginary.unwrap_or(0.0))?;
     }
-    table.real.push(number.real);
+    push_cell(&mut table.real, number.real)
 }
 
 fn place(row: &Row, column: usize, layout: &Layout) -> String {

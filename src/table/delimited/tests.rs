@@ -1,3 +1,6 @@
+use rand_core::{Rng, SeedableRng};
+use rand_pcg::Pcg32;
+
 use super::*;
 
 #[track_caller]
@@ -144,4 +147,32 @@ fn a_doubtful_layout_is_refused() {
 #[test]
 fn rows_that_add_up_by_chance_are_data() {
     assert_eq!(read("0,0,0\n0,1,0\n0,0,0\n0,1,0\n", None).unwrap().rows, 4);
+}
+
+#[test]
+fn any_jumble_is_a_whole_table_or_an_error() {
+    const CELLS: &str = "1~2.5~-3~0~4,5~1.234~7e3~a~b~~ ~\"~\"\"~\"1\n\"~# ~#~é~−1~1+2j~(i)~1'000~NA~1e999~\
+                         TRUE~Total~Unnamed: 0~sep=~sep=é~sep=\"~\n~\u{a0}~,~;";
+    let cells: Vec<_> = CELLS.split('~').collect();
+    let (mut random, mut tables) = (Pcg32::seed_from_u64(1), 0);
+    let mut below = |end: usize| random.next_u32() as usize % end;
+    for _ in 0..3000 {
+        let (separator, width) = ([",", ";", "\t", " ", "|", ""][below(6)], 1 + below(3));
+        let mut text = String::new();
+        for at in 1..=width * (1 + below(5)) {
+            let choices = [4, 4, cells.len()][below(3)];
+            text.extend([cells[below(choices)], if at % width == 0 { "\n" } else { separator }]);
+        }
+        let decimal = [None, Some(DecimalMark::Point), Some(DecimalMark::Comma)][below(3)];
+        let Ok(Table { names, rows, columns, real, imaginary }) = read(&text, decimal) else {
+            continue;
+        };
+        let is_whole = |part: &Vec<f64>| {
+            part.len() == rows * columns && part.iter().all(|cell| cell.is_finite())
+        };
+        assert!(!real.is_empty() && is_whole(&real) && imaginary.iter().all(is_whole), "{text:?}");
+        assert!(names.is_none_or(|names| names.len() == columns), "{text:?}");
+        tables += 1;
+    }
+    assert!(tables > 300, "{tables}");
 }

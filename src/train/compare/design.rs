@@ -1,7 +1,7 @@
 //! Which runs a comparison has. Its directory keeps this, for the runs that are yet to start.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{self, Path};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -19,6 +19,7 @@ use crate::train::plan;
 
 const FILE: &str = "comparison.json";
 const FORMAT_VERSION: u32 = 1;
+pub const MOST_SEEDS: u16 = 100;
 
 #[derive(Serialize, Deserialize)]
 pub struct Design {
@@ -69,9 +70,19 @@ impl Design {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let design: Self = serde_json::from_str(&read_text(path, MOST_SETTINGS_MIB)?)?;
-        ensure!(design.format_version == FORMAT_VERSION, "a later sgtula wrote it");
-        ensure!(design.seeds > 0 && !design.entries.is_empty(), "it has no runs");
+        #[derive(Deserialize)]
+        struct Version {
+            format_version: u32,
+        }
+        let text = read_text(path, MOST_SETTINGS_MIB)?;
+        let Version { format_version } = serde_json::from_str(&text)?;
+        ensure!(
+            format_version == FORMAT_VERSION,
+            "it has format {format_version}, and this sgtula reads {FORMAT_VERSION}"
+        );
+        let design: Self = serde_json::from_str(&text)?;
+        ensure!((1..=MOST_SEEDS).contains(&design.seeds), "seeds must be from 1 to {MOST_SEEDS}");
+        check_names(&design.entries)?;
         Ok(design)
     }
 
@@ -129,7 +140,17 @@ fn entries(names: &[String]) -> Result<Vec<(String, Options)>> {
         Ok((path.file_stem().unwrap_or_default().to_string_lossy().into(), own))
     };
     let entries = names.iter().map(entry).collect::<Result<Vec<_>>>()?;
-    let distinct: HashSet<_> = entries.iter().map(|entry| entry.0.to_lowercase()).collect();
-    ensure!(distinct.len() == entries.len(), "two entries of --of have the same name");
+    check_names(&entries).context("in --of")?;
     Ok(entries)
+}
+
+/// Each names directories of its own, inside the comparison's.
+fn check_names(entries: &[(String, Options)]) -> Result<()> {
+    ensure!(!entries.is_empty(), "there are no entries");
+    let mut seen = HashSet::new();
+    for (name, _) in entries {
+        ensure!(!name.contains(path::is_separator), "the name {name:?} is a path");
+        ensure!(seen.insert(name.to_lowercase()), "two entries have the same name, {name:?}");
+    }
+    Ok(())
 }

@@ -17,8 +17,8 @@ use super::progress::log;
 use super::{print, runner};
 use crate::interrupt::{self, Outcome};
 use crate::report::TrainingReport;
-use crate::terminal::{Facts, print_facts, print_table};
-use design::{Design, Jobs};
+use crate::terminal::{Facts, print_facts, print_table, printable};
+use design::{Design, Jobs, MOST_SEEDS};
 use results::{Entry, table};
 
 #[derive(Args)]
@@ -32,7 +32,7 @@ pub struct Arguments {
     #[arg(long, value_name = "A,B,...", value_delimiter = ',')]
     of: Vec<String>,
     /// How many seeds, counted from --seed [default: 3]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=100))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MOST_SEEDS)))]
     seeds: Option<u16>,
     #[command(flatten)]
     request: Request,
@@ -122,7 +122,7 @@ fn empty_entries(jobs: &Jobs) -> Vec<Entry> {
 fn print_plans(json: bool, jobs: &Jobs) -> Result<()> {
     print(json, &json!({ "entries": empty_entries(jobs) }), |out| {
         jobs.iter().try_for_each(|(name, jobs)| {
-            writeln!(out, "\n{name}")?;
+            writeln!(out, "\n{}", printable(name))?;
             print_facts(out, &jobs[0].plan.facts())
         })
     })
