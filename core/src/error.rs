@@ -34,13 +34,13 @@ impl Error {
         name: &'static str,
         requirement: &'static str,
     ) -> Result<(), Self> {
-        if holds { Ok(()) } else { Err(Self::InvalidSetting { name, requirement }) }
+        holds.ok_or(Self::InvalidSetting { name, requirement })
     }
 
     /// Refuses the buffer `name` unless it has the expected length.
     #[inline]
     pub fn check_length(name: &'static str, expected: usize, found: usize) -> Result<(), Self> {
-        if expected == found { Ok(()) } else { Err(Self::LengthMismatch { name, expected, found }) }
+        (expected == found).ok_or(Self::LengthMismatch { name, expected, found })
     }
 }
 

@@ -2,7 +2,6 @@
 //! are known exactly.
 
 use std::cell::Cell;
-use std::convert::Infallible;
 use std::f32::consts::{PI, SQRT_2};
 
 use sgtula_core::{
@@ -55,7 +54,7 @@ fn assert_finds<const D: usize>(
 fn product<const D: usize>(
     axes: [(f32, f32); D],
     standard: fn(f32) -> (f32, f32),
-) -> impl Potential<f32, Error = Infallible> {
+) -> impl Potential<f32, Error = !> {
     from_fn(D, move |x: &[f32], h: &mut [f32]| {
         let terms = x.iter().zip(h).zip(axes).map(|((x, h), (centre, scale))| {
             let (value, slope) = standard((x - centre) / scale);
@@ -116,13 +115,13 @@ fn takes_longer_over_a_ridge_and_knows_it() {
 struct Bounded;
 
 impl Potential<f32> for Bounded {
-    type Error = Infallible;
+    type Error = !;
 
     fn dimension(&self) -> usize {
         2
     }
 
-    fn evaluate(&mut self, x: &[f32], h: &mut [f32]) -> Result<f32, Infallible> {
+    fn evaluate(&mut self, x: &[f32], h: &mut [f32]) -> Result<f32, !> {
         let (below, above) = (x[1] - 10.0, 12.0 - x[1]);
         assert!(x[0] > 0.0 && below > 0.0 && above > 0.0, "evaluated at {x:?}");
         [h[0], h[1]] = [1000.0 - 2.0 / x[0], 0.5 / below - 0.5 / above];

@@ -319,9 +319,7 @@ impl Footprint {
     /// Refuses `bytes` if a step writes to them.
     pub fn check_apart_from(&self, name: &'static str, bytes: &[u8]) -> Result {
         let other = Array::new(name, bytes.as_ptr(), bytes.len())?.extent(false);
-        match self.extents.iter().any(|extent| extent.clashes_with(&other)) {
-            true => Err(Refusal(SGTULA_ERROR_OVERLAP, [name, " overlaps ", "a tensor"]).into()),
-            false => Ok(()),
-        }
+        let is_apart = !self.extents.iter().any(|extent| extent.clashes_with(&other));
+        Ok(is_apart.ok_or(Refusal(SGTULA_ERROR_OVERLAP, [name, " overlaps ", "a tensor"]))?)
     }
 }

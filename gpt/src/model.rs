@@ -71,7 +71,7 @@ impl<O: Ops> Model<O> {
 
 fn rotary_table(shape: &Shape) -> Vec<f32> {
     let half = shape.head_dim() / 2;
-    let rates: Vec<f64> = (0..half).map(|i| ROTARY_BASE.powf(-(i as f64) / half as f64)).collect();
+    let rates = Vec::from_fn(half, |i| ROTARY_BASE.powf(-(i as f64) / half as f64));
     let mut table = Vec::with_capacity(shape.context * 2 * half);
     for position in 0..shape.context {
         for wave in [f64::cos, f64::sin] {

@@ -54,12 +54,11 @@ impl SparseSignal {
         let mut truth = sparse_vector(len, nonzeros, &mut normal);
         let norm = truth.iter().map(|x| x * x).sum::<f64>().sqrt();
         truth.iter_mut().for_each(|x| *x /= norm);
-        let [real, imaginary]: [Vec<f64>; 2] =
-            [(); 2].map(|()| (0..measurements * len).map(|_| normal() * 0.5_f64.sqrt()).collect());
+        let [real, imaginary] =
+            [(); 2].map(|()| Vec::from_fn(measurements * len, |_| normal() * 0.5_f64.sqrt()));
         let product = |rows: &[f64], row: usize| dot(&rows[row * len..], &truth);
-        let magnitudes = (0..measurements)
-            .map(|row| product(&real, row).hypot(product(&imaginary, row)))
-            .collect();
+        let magnitudes =
+            Vec::from_fn(measurements, |row| product(&real, row).hypot(product(&imaginary, row)));
         truth.resize(2 * len, 0.0);
         Self { real, imaginary, magnitudes, truth }
     }
@@ -123,9 +122,8 @@ impl BlurredImage {
     pub fn new(side: usize, blur: f64, noise: f64, seed: u64) -> Result<Self, Error> {
         let mut operator = GaussianBlur::new([side; 2], blur)?;
         let place = |index: usize| (index as f64 + 0.5) / side as f64;
-        let truth: Vec<f64> = (0..side * side)
-            .map(|pixel| brightness(place(pixel % side), place(pixel / side)))
-            .collect();
+        let truth =
+            Vec::from_fn(side * side, |pixel| brightness(place(pixel % side), place(pixel / side)));
         let (mut observed, mut normal) = (truth.clone(), normals(seed));
         operator.forward(&truth, &mut observed)?;
         observed.iter_mut().for_each(|pixel| *pixel += noise * normal());

@@ -73,7 +73,7 @@ impl Error {
         name: &'static str,
         problem: &'static str,
     ) -> Result<(), Self> {
-        if holds { Ok(()) } else { Err(Self::Buffer { name, problem }) }
+        holds.ok_or(Self::Buffer { name, problem })
     }
 
     pub(crate) fn device(cause: impl ToString) -> Self {

@@ -132,7 +132,6 @@ fn resolve(mut word: u32, generator: &mut impl Rng) -> f32 {
 
 #[cfg(test)]
 mod tests {
-    use core::convert::Infallible;
 
     use super::*;
 
@@ -155,18 +154,18 @@ mod tests {
     }
 
     impl rand_core::TryRng for Stuck {
-        type Error = Infallible;
+        type Error = !;
 
-        fn try_next_u32(&mut self) -> Result<u32, Infallible> {
+        fn try_next_u32(&mut self) -> Result<u32, !> {
             self.calls += 1;
             Ok(self.word)
         }
 
-        fn try_next_u64(&mut self) -> Result<u64, Infallible> {
+        fn try_next_u64(&mut self) -> Result<u64, !> {
             rand_core::utils::next_u64_via_u32(self)
         }
 
-        fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
+        fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), !> {
             rand_core::utils::fill_bytes_via_next_word(bytes, || self.try_next_u32())
         }
     }

@@ -82,7 +82,7 @@ impl<'a, T: Real> BayesianLasso<'a, T> {
     /// The posterior with τ = `strength`.
     pub fn new(observations: Observations<'a, T>, strength: T) -> Result<Self, Error> {
         check_positive("strength", strength)?;
-        let varied = observations.responses.windows(2).any(|pair| pair.first() != pair.last());
+        let varied = observations.responses.array_windows().any(|[one, next]| one != next);
         Error::check_setting(varied, "responses", "of at least two different values")?;
         Ok(Self { observations, strength })
     }

@@ -70,7 +70,7 @@ pub struct FromFn<F> {
 }
 
 impl<T: Real, F: FnMut(&[T], &mut [T]) -> T> Potential<T> for FromFn<F> {
-    type Error = core::convert::Infallible;
+    type Error = !;
 
     fn dimension(&self) -> usize {
         self.dimension

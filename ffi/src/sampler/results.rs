@@ -58,10 +58,7 @@ pub struct sgtula_statistics {
 /// Fails with the run's problems, if it has any.
 pub(crate) fn verdict(summary: &Summary) -> Result {
     let problems: Vec<_> = summary.problems.iter().map(ToString::to_string).collect();
-    match summary.converged() {
-        true => Ok(()),
-        false => Err(Error::new(SGTULA_ERROR_NOT_CONVERGED, problems.join(" "))),
-    }
+    summary.converged().ok_or_else(|| Error::new(SGTULA_ERROR_NOT_CONVERGED, problems.join(" ")))
 }
 
 impl From<&Summary> for sgtula_summary {

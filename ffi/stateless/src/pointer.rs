@@ -67,10 +67,8 @@ impl<T> Array<T> {
     /// Refuses an overlap with `other`, as is needed if the call writes to either.
     #[inline(always)]
     pub fn check_apart<U>(&self, other: &Array<U>) -> Result<(), Refusal> {
-        match self.extent(true).clashes_with(&other.extent(true)) {
-            true => Err(Refusal(SGTULA_ERROR_OVERLAP, [self.name, " overlaps ", other.name])),
-            false => Ok(()),
-        }
+        let is_apart = !self.extent(true).clashes_with(&other.extent(true));
+        is_apart.ok_or(Refusal(SGTULA_ERROR_OVERLAP, [self.name, " overlaps ", other.name]))
     }
 
     /// The elements. Nothing may write to them while the result lives.

@@ -101,7 +101,7 @@ fn search(records: &Records, old: &Whitening) -> Stretches {
             .map(|values| DMatrixView::from_slice(&values[start * dimension..], dimension, len))
     };
     let dense = |fitted, measured| {
-        principal_axes(fitted).map(|axes| measure(&axes, measured, 1.0)).unwrap_or_default()
+        principal_axes(fitted).map_or_default(|axes| measure(&axes, measured, 1.0))
     };
     if count >= 8 * dimension || (dimension <= 8 && count >= 3 * dimension) {
         return dense(columns(0, count), columns(0, count));
@@ -120,8 +120,7 @@ fn search(records: &Records, old: &Whitening) -> Stretches {
     let basis = candidates(records, half, old);
     let within = first.map(|points| basis.transpose() * points);
     let axes = principal_axes(within.each_ref().map(DMatrix::as_view));
-    let mut found =
-        axes.map(|axes| measure(&(basis * axes), second, worthwhile)).unwrap_or_default();
+    let mut found = axes.map_or_default(|axes| measure(&(basis * axes), second, worthwhile));
     found.truncate(MAX_RANK);
     if may_be_dense && found.len() >= 3 { dense(first, second) } else { found }
 }

@@ -8,8 +8,6 @@ mod refusals;
 mod resuming;
 mod verdicts;
 
-use std::convert::Infallible;
-
 use sgtula_sampler::{Interval, Oracle, Potential, Sampler, Settings, Summary};
 
 /// A sum over coordinates of `term(coordinate, x)`, which gives a value and a slope.
@@ -26,13 +24,13 @@ fn product(dimension: usize, term: fn(usize, f64) -> (f64, f64)) -> Product {
 }
 
 impl Potential for Product {
-    type Error = Infallible;
+    type Error = !;
 
     fn dimension(&self) -> usize {
         self.dimension
     }
 
-    fn evaluate(&mut self, position: &[f64], subgradient: &mut [f64]) -> Result<f64, Infallible> {
+    fn evaluate(&mut self, position: &[f64], subgradient: &mut [f64]) -> Result<f64, !> {
         let mut total = 0.0;
         for (coordinate, (&x, h)) in position.iter().zip(subgradient).enumerate() {
             let (value, slope) = (self.term)(coordinate, x);

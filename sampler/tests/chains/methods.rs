@@ -1,7 +1,5 @@
 //! The paper's unadjusted schemes, and ULA.
 
-use std::convert::Infallible;
-
 use sgtula_core::{CounterNoise, Langevin, Noise, Scheme};
 use sgtula_sampler::{
     Error, Method, Oracle, Potential, Preconditioner, Problem, Sampler, Settings, Start, StepKey,
@@ -116,13 +114,13 @@ fn ula_blows_up_where_taming_does_not() {
 struct Minibatched(Oracle, CounterNoise);
 
 impl Potential for Minibatched {
-    type Error = Infallible;
+    type Error = !;
 
     fn dimension(&self) -> usize {
         2
     }
 
-    fn evaluate(&mut self, position: &[f64], subgradient: &mut [f64]) -> Result<f64, Infallible> {
+    fn evaluate(&mut self, position: &[f64], subgradient: &mut [f64]) -> Result<f64, !> {
         for (h, x) in subgradient.iter_mut().zip(position) {
             *h = 1e4 * (x - 40.0) + 200.0 * f64::from(self.1.normal());
         }

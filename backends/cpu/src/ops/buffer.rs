@@ -27,7 +27,7 @@ impl<E: Copy + Default> Buffer<E> {
         values
             .try_reserve_exact(len.saturating_add(LINE_BYTES))
             .map_err(|_| Error::OutOfMemory { bytes: len.saturating_mul(size_of::<E>()) })?;
-        let start = values.as_ptr().addr().wrapping_neg() % LINE_BYTES / size_of::<E>();
+        let start = values.as_ptr().align_offset(LINE_BYTES);
         values.resize(start, E::default());
         Ok(Self { values, start, row_slots: None })
     }
@@ -61,7 +61,7 @@ fn ask_for_huge_pages<E>(values: &mut Vec<E>) {
     const HUGE_PAGE_BYTES: usize = 2 << 20;
 
     let spare = values.spare_capacity_mut();
-    let skipped = spare.as_ptr().addr().wrapping_neg() % HUGE_PAGE_BYTES;
+    let skipped = spare.as_ptr().cast::<u8>().align_offset(HUGE_PAGE_BYTES);
     let bytes = size_of_val(spare).saturating_sub(skipped) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES;
     if bytes > 0 {
         // SAFETY: the range is inside the vector's own memory, and this advice changes no byte of

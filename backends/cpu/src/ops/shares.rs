@@ -12,7 +12,7 @@ pub struct Shares<T>(pub Vec<VecDeque<T>>);
 impl<T: Send> Shares<T> {
     /// Cuts each list, which runs from the first rows to the last, evenly among the threads.
     pub fn of<L: IntoIterator<Item = T>>(pool: &Pool, lists: impl IntoIterator<Item = L>) -> Self {
-        let mut shares: Vec<_> = (0..pool.threads()).map(|_| VecDeque::new()).collect();
+        let mut shares = Vec::from_fn(pool.threads(), |_| VecDeque::new());
         for list in lists {
             let jobs = Vec::from_iter(list);
             let (count, threads) = (jobs.len(), pool.threads().min(jobs.len()));

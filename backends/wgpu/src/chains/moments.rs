@@ -54,7 +54,7 @@ impl Moments {
                     quads[index / 4].map(|quad| f64::from(quad[index % 4]));
                 Pooled { mean, between, within: squares / f64::from(draws) }
             };
-            (0..dimension).map(coordinate).collect()
+            Vec::from_fn(dimension, coordinate)
         };
         let [quantities, positions, subgradients, remainders, products] = std::array::from_fn(term);
         Self { quantities, positions, subgradients, remainders, products, met_undefined }

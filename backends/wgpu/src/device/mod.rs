@@ -120,6 +120,6 @@ impl Gpu {
     }
 
     fn check_alive(&self) -> Result<(), Error> {
-        if self.0.core.is_valid() { Ok(()) } else { Err(Error::DeviceLost) }
+        self.0.core.is_valid().ok_or(Error::DeviceLost)
     }
 }

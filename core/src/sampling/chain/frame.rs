@@ -1,7 +1,5 @@
 //! The chain's own coordinates, which are unbounded, centred and scaled.
 
-use core::convert::Infallible;
-
 use crate::{Interval, Moments, Oracle, Point, Potential, Real, shaping};
 
 /// A coordinate `y` stands for `centre + scale · y`, mapped into the potential's support.
@@ -108,7 +106,7 @@ pub(super) struct Framed<'a, B, P: ?Sized, E> {
 impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, P: Potential<T> + ?Sized> Potential<T>
     for Framed<'_, B, P, P::Error>
 {
-    type Error = Infallible;
+    type Error = !;
 
     fn dimension(&self) -> usize {
         self.potential.dimension()
@@ -120,7 +118,7 @@ impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, P: Potential<T> + ?Sized> Potential<T>
 
     /// Never inlined, so that flash holds one copy of the potential.
     #[inline(never)]
-    fn evaluate(&mut self, position: &[T], subgradient: &mut [T]) -> Result<T, Infallible> {
+    fn evaluate(&mut self, position: &[T], subgradient: &mut [T]) -> Result<T, !> {
         let Some(placed) = self.frame.place(self.potential, position) else {
             return Ok(T::INFINITY);
         };

@@ -5,7 +5,6 @@ mod frame;
 mod tally;
 mod warmup;
 
-use core::convert::Infallible;
 use core::{array, mem};
 
 pub use fixed::FixedChain;
@@ -219,7 +218,7 @@ impl<T: Real, B: AsRef<[T]> + AsMut<[T]>, N: Noise> Chain<T, B, N> {
     }
 }
 
-fn invalid(error: StepError<Infallible>) -> Error {
+fn invalid(error: StepError<!>) -> Error {
     let StepError::Invalid(error) = error;
     error
 }

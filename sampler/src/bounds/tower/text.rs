@@ -19,7 +19,7 @@ impl FromStr for Tower {
     type Err = ParseTowerError;
 
     fn from_str(text: &str) -> Result<Self, ParseTowerError> {
-        let text = text.strip_prefix('+').unwrap_or(text);
+        let text = text.trim_prefix('+');
         if !text.starts_with(|first: char| first.is_ascii_digit() || first == '.') {
             return Err(ParseTowerError);
         }

@@ -1,6 +1,5 @@
 //! Four models of posteriordb, read from a directory of JSON files.
 
-use std::convert::Infallible;
 use std::fmt;
 use std::path::Path;
 
@@ -87,13 +86,13 @@ pub fn load(directory: &Path, file: &str) -> (Posterior, Vec<[f64; 2]>) {
 }
 
 impl Potential for Posterior {
-    type Error = Infallible;
+    type Error = !;
 
     fn dimension(&self) -> usize {
         self.names.len()
     }
 
-    fn evaluate(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, Infallible> {
+    fn evaluate(&mut self, position: &[f64], gradient: &mut [f64]) -> Result<f64, !> {
         let (&scale, rest) = position.split_last().expect("a scale");
         let (by_scale, by_rest) = gradient.split_last_mut().expect("a scale");
         let mut value;
