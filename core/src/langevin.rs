@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// How the subgradient is tamed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(C)]
 pub enum Scheme {
     /// SG-TULAu: by one norm over all coordinates.

@@ -102,15 +102,10 @@ impl Recorder<'_> {
         list: &LangevinList,
     ) -> Result<(), Error> {
         let kernel = langevin_kernel(settings)?;
-        match scheme {
-            Scheme::Coordinatewise => {
-                self.step(Program::Coordinatewise, kernel, key, list, |_, _| Ok(()))
-            }
-            Scheme::Untamed => self.step(Program::Untamed, kernel, key, list, |_, _| Ok(())),
-            Scheme::Uniform => self.step(Program::Uniform, kernel, key, list, |recorder, slot| {
-                recorder.sum_norm(slot, list, &slot.page, slot.norm_offset())
-            }),
-        }
+        self.step(Program::Langevin(scheme), kernel, key, list, |recorder, slot| match scheme {
+            Scheme::Uniform => recorder.sum_norm(slot, list, &slot.page, slot.norm_offset()),
+            Scheme::Coordinatewise | Scheme::Untamed => Ok(()),
+        })
     }
 
     /// The first half of SG-TULAu, which writes this shard's part of the norm to the four `f32` of
@@ -137,7 +132,8 @@ impl Recorder<'_> {
         list: &LangevinList,
     ) -> Result<(), Error> {
         let Slice { buffer, byte_offset, .. } = checked_norm(norm.into(), Usages::COPY_SRC)?;
-        self.step(Program::Uniform, langevin_kernel(settings)?, key, list, |recorder, slot| {
+        let kernel = langevin_kernel(settings)?;
+        self.step(Program::Langevin(Scheme::Uniform), kernel, key, list, |recorder, slot| {
             let (page, at) = (&slot.page, slot.norm_offset());
             recorder.encoder().copy_buffer_to_buffer(&buffer, byte_offset, page, at, NORM_BYTES);
             Ok(())

@@ -21,9 +21,7 @@ pub(super) enum Program {
     TheoPouLa,
     Folded,
     AdamW,
-    Uniform,
-    Coordinatewise,
-    Untamed,
+    Langevin(Scheme),
     PartialNorms,
     TotalNorm,
 }
@@ -120,8 +118,7 @@ impl Gpu {
 
 fn source(device: &wgpu::Device, program: Program, access: Access) -> String {
     let scheme = match program {
-        Program::Uniform => Scheme::Uniform,
-        Program::Untamed => Scheme::Untamed,
+        Program::Langevin(scheme) => scheme,
         _ => Scheme::Coordinatewise,
     };
     let mut source = shaders::formulas(device, scheme);
@@ -145,9 +142,7 @@ fn source(device: &wgpu::Device, program: Program, access: Access) -> String {
         Program::TheoPouLa => include_str!("entries/theopoula.wgsl"),
         Program::Folded => include_str!("entries/folded.wgsl"),
         Program::AdamW => include_str!("entries/adamw.wgsl"),
-        Program::Uniform | Program::Coordinatewise | Program::Untamed => {
-            include_str!("entries/langevin.wgsl")
-        }
+        Program::Langevin(_) => include_str!("entries/langevin.wgsl"),
     };
     source + update + include_str!("entries/each_quad.wgsl")
 }
