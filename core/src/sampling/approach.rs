@@ -11,13 +11,15 @@
 use crate::potentials::sign;
 use crate::{Point, Real};
 
-const GROWTH: f32 = 1.5;
-const SHRINKAGE: f32 = 0.5;
+/// The factor on a distance while its sign holds.
+pub const GROWTH: f32 = 1.5;
+/// The factor on it when its sign turns.
+pub const SHRINKAGE: f32 = 0.5;
 /// A move that changes the whitened subgradient by less is within a standard deviation or so.
 /// Going finer would head for the mode, which may be far from where the mass is.
-const THERMAL_CHANGE: f32 = 2.0;
+pub const THERMAL_CHANGE: f32 = 2.0;
 /// A step is quiet if no coordinate's move changes the potential by more than this.
-const QUIET: f32 = 16.0;
+pub const QUIET: f32 = 16.0;
 
 /// The approach ends after so many quiet steps in a row.
 pub const QUIET_STEPS: u32 = 12;

@@ -22,6 +22,12 @@ pub fn adaptation_signal<T: Real>(outcome: Outcome<T>) -> T {
     if outcome.verdict == Verdict::Excluded { T::from_f64(0.6) } else { outcome.acceptance }
 }
 
+/// The least friction for a chain that met a wall in `excluded` of its `steps`. A wall sends it back
+/// the way it came, and only fresh noise takes it somewhere new.
+pub fn wall_friction<T: Real>(excluded: u64, steps: u64, step_size: T) -> T {
+    T::from_count(excluded) / (T::from_count(steps) * (step_size + step_size).sqrt())
+}
+
 /// A coordinate's new scale: `(variance / gradient_variance)^¼`, where that can be trusted.
 pub fn scale<T: Real>(variance: T, gradient_variance: T, has_mixed: bool, old: T) -> T {
     let sd = variance.sqrt();

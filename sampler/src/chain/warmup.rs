@@ -203,14 +203,13 @@ impl Tuning {
         }
     }
 
-    /// Noise should last about as long as the slowest quantity takes to forget. But a wall sends the
-    /// chain back the way it came, and only fresh noise takes it somewhere new.
+    /// Noise should last about as long as the slowest quantity takes to forget.
     fn tune_friction(&mut self, window: &Window) {
         let stride = (2.0 * self.step_size).sqrt();
         let fitting = 1.5 / (window.quantity_time() * stride);
-        let wall_rate = window.excluded as f64 / ((window.points * window.stride) as f64 * stride);
-        self.friction =
-            (self.friction * fitting).sqrt().clamp(0.05, most_friction()).max(wall_rate);
+        let steps = window.points * window.stride;
+        let least = shaping::wall_friction(window.excluded, steps, self.step_size);
+        self.friction = (self.friction * fitting).sqrt().clamp(0.05, most_friction()).max(least);
     }
 
     /// Moves the step size towards [`bias::GOAL`], and returns whether it was near enough already.

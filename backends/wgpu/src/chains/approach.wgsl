@@ -1,16 +1,10 @@
-// The way in from a start that may be any distance off, in any units. Each coordinate strides against
-// the sign of its subgradient. The stride grows while that sign holds, and shrinks when it turns, but
-// not below the scale of the noise: the mode may be far from where the mass is.
+// The core's `approach`, with its constants, for a target without values. No move can be refused,
+// so each coordinate always strides against the sign of its subgradient.
 
 // It borrows rows of the moments. The quantities and the strides' logarithms are left for pooling.
 const STRIDES = REMAINDER_TERM;
 const LAST_SLOPES = SLOPE_TERM;
 const LOG_STRIDES = PRODUCT_TERM;
-
-// A stride that changes the subgradient by less, in its own units, is within a deviation or so.
-const THERMAL_CHANGE = 2.0;
-// A chain is restless if a stride changes the potential by more than this.
-const QUIET = 16.0;
 
 @compute @workgroup_size(CHAINS_PER_GROUP)
 fn approach(@builtin(global_invocation_id) id: vec3<u32>) {
@@ -29,8 +23,8 @@ fn approach(@builtin(global_invocation_id) id: vec3<u32>) {
             let known = select(bitcast<Bits>(sign(last) * 1e18), slopes[quad], is_number(slopes[quad]));
             let h = bitcast<Quad>(saturated(bitcast<Quad>(known), Bits(0x5d000000u)));
             let change = abs(h - state[cell(LAST_SLOPES, quad, chain)]) * abs(last);
-            let turned = select(Quad(0.5), Quad(1.0), change <= Quad(THERMAL_CHANGE));
-            var size = abs(last) * select(turned, Quad(1.5), sign(h) * last < Quad());
+            let turned = select(Quad(SHRINKAGE), Quad(1.0), change <= Quad(THERMAL_CHANGE));
+            var size = abs(last) * select(turned, Quad(GROWTH), sign(h) * last < Quad());
             if plan.draws == 0u && number == 0u {
                 size = 1.0 / max(abs(h), Quad(1.0));
             }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::error::Error as _;
 
 use sgtula_core::Scheme;
+use sgtula_core::approach::{GROWTH, QUIET, SHRINKAGE, THERMAL_CHANGE};
 use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
 use wgpu::naga::{self, Span};
 
@@ -39,6 +40,8 @@ pub(super) fn compose(
     let ours = [
         &shaders::formulas(device, scheme),
         &format!("const CHAINS_PER_GROUP = {CHAINS_PER_GROUP}u;\n"),
+        &format!("const GROWTH = {GROWTH}f;\nconst SHRINKAGE = {SHRINKAGE}f;\n"),
+        &format!("const THERMAL_CHANGE = {THERMAL_CHANGE}f;\nconst QUIET = {QUIET}f;\n"),
         include_str!("state.wgsl"),
         include_str!("advance.wgsl"),
         include_str!("approach.wgsl"),

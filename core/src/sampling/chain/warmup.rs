@@ -125,15 +125,12 @@ impl<T: Real> WarmUp<T> {
         Ok(())
     }
 
-    /// Noise should last about as long as the widest coordinate takes to cross. But a wall sends the
-    /// chain back the way it came, and only fresh noise takes it somewhere new.
+    /// Noise should last about as long as the widest coordinate takes to cross.
     fn fit_friction(&mut self, widest: T) {
         let step_size = self.metropolis.step_size;
         let [excluded, steps] = [self.window.excluded, self.window.steps].map(u64::from);
-        let wall_rate =
-            T::from_count(excluded) / (T::from_count(steps) * (step_size + step_size).sqrt());
+        let least = shaping::wall_friction(excluded, steps, step_size);
         let fitting = Metropolis::new(step_size).friction / T::ONE.at_least(widest);
-        self.metropolis.friction =
-            fitting.at_least(T::from_f32(LEAST_FRICTION)).at_least(wall_rate);
+        self.metropolis.friction = fitting.at_least(T::from_f32(LEAST_FRICTION)).at_least(least);
     }
 }
