@@ -89,12 +89,10 @@ pub(crate) fn statistics(chains: &[&Batches]) -> Result<Vec<Statistics>, sgtula_
             Statistics {
                 mean,
                 sd: variance.sqrt(),
-                quantiles: [f64::NAN; 3],
                 mcse_mean: squared_error.sqrt(),
-                mcse_sd: f64::NAN,
                 ess_bulk: variance / squared_error,
-                ess_tail: f64::NAN,
                 r_hat: (1.0 - half_len.recip() + between / within).sqrt(),
+                ..Statistics::UNDEFINED
             }
         },
     );

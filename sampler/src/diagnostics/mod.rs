@@ -45,7 +45,8 @@ pub struct Statistics {
 }
 
 impl Statistics {
-    const UNDEFINED: Self = Self {
+    /// NaN throughout, as a base for an estimator that gives only some of them.
+    pub const UNDEFINED: Self = Self {
         mean: f64::NAN,
         sd: f64::NAN,
         quantiles: [f64::NAN; 3],

@@ -64,12 +64,10 @@ pub(crate) fn statistics(
         Statistics {
             mean: f64::from(centre) + scale * pooled.mean,
             sd: scale * variance.sqrt(),
-            quantiles: [f64::NAN; 3],
             mcse_mean: scale * (between / count).sqrt(),
-            mcse_sd: f64::NAN,
             ess_bulk: count * (variance / between).clamp(0.0, draws),
-            ess_tail: f64::NAN,
             r_hat: (variance / (pooled.within * draws / (draws - 1.0))).sqrt(),
+            ..Statistics::UNDEFINED
         }
     };
     whitening.centres.iter().zip(&whitening.scales).enumerate().map(of_coordinate).collect()
