@@ -1,4 +1,4 @@
-"""Our CUDA update beside one of PyTorch's. Prints both times as JSON. gpu_check.py runs this."""
+"""Our CUDA update beside one of PyTorch's. Prints both times as JSON. gpu_check runs this."""
 
 import argparse
 import json

@@ -115,9 +115,9 @@ impl Case {
             Element::Bf16 | Element::F16 => 2.0,
             Element::Blockwise => 1.0 + 4.0 / BLOCK_LEN as f64,
         };
-        let states = self.states() as f64 * size(self.state());
-        let [copy, gradients] = [self.copy(), self.gradients()].map(|e| e.map_or(0.0, size));
-        [size(self.weights()), copy, gradients, states]
+        let buffers = [self.copy(), self.gradients(), self.momentum(), self.variance()];
+        let [copy, gradients, momentum, variance] = buffers.map(|e| e.map_or(0.0, size));
+        [size(self.weights()), copy, gradients, momentum + variance]
     }
 
     pub(crate) fn weights(self) -> Element {
@@ -144,12 +144,12 @@ impl Case {
         }
     }
 
-    pub(crate) fn states(self) -> usize {
-        match self.step {
-            Step::Adamw => 2,
-            Step::Theopoula | Step::Folded => 1,
-            Step::TulaC | Step::TulaU | Step::Ula => 0,
-        }
+    pub(crate) fn momentum(self) -> Option<Element> {
+        matches!(self.step, Step::Theopoula | Step::Folded | Step::Adamw).then(|| self.state())
+    }
+
+    pub(crate) fn variance(self) -> Option<Element> {
+        (self.step == Step::Adamw).then(|| self.state())
     }
 
     /// Of a Langevin step.

@@ -11,7 +11,9 @@ use sgtula_cpu::{
 };
 
 use crate::case::Element;
-use crate::{Case, Device, GRADIENT_SCALE, Step, Storage, Workload, langevin_settings, normals};
+use crate::{
+    Case, Device, GRADIENT_SCALE, Step, Storage, Workload, langevin_settings, normals, repeated,
+};
 
 const PAGE: usize = 4096;
 
@@ -107,14 +109,6 @@ where
     }
 }
 
-fn repeated<E>(tile: &[f32], len: usize, convert: impl Fn(f32) -> E) -> Vec<E> {
-    let mut values = Vec::with_capacity(len);
-    while values.len() < len {
-        values.extend(tile.iter().take(len - values.len()).copied().map(&convert));
-    }
-    values
-}
-
 /// A buffer in any format.
 enum Values<T> {
     Full(Vec<T>),
@@ -183,7 +177,6 @@ where
     for<'b> &'b [T]: Into<Gradients<'b>>,
 {
     fn new(case: Case, len: usize, weights: &[f32], gradients: &[f32]) -> Self {
-        let state = |number| (number < case.states()).then(|| case.state());
         let master = || {
             Values::Master(repeated(weights, len, T::from), repeated(weights, len, bf16::from_f32))
         };
@@ -192,8 +185,8 @@ where
                 .copy()
                 .map_or_else(|| Values::new(Some(case.weights()), len, weights), |_| master()),
             gradients: Values::new(case.gradients(), len, gradients),
-            momentum: Values::new(state(0), len, gradients),
-            variance: Values::new(state(1), len, &[0.0; 256]),
+            momentum: Values::new(case.momentum(), len, gradients),
+            variance: Values::new(case.variance(), len, &[0.0; 256]),
         }
     }
 

@@ -129,13 +129,12 @@ impl Buffers {
                 None => Values::F32(stream.zeros(0)?),
             })
         };
-        let state = |number| (number < case.states()).then(|| case.state());
         Ok(Self {
             weights: values(Some(case.weights()), weights)?,
             copy: values(case.copy(), weights)?,
             gradients: values(case.gradients(), gradients)?,
-            momentum: values(state(0), gradients)?,
-            variance: values(state(1), &[0.0; 256])?,
+            momentum: values(case.momentum(), gradients)?,
+            variance: values(case.variance(), &[0.0; 256])?,
         })
     }
 

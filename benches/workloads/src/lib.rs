@@ -92,3 +92,12 @@ fn normals(scale: f32, stream: u64) -> Vec<f32> {
     let mut noise = CounterNoise::new(StepKey { stream, ..StepKey::default() });
     (0..65_521).map(|_| noise.normal() * scale).collect()
 }
+
+/// `tile` over and over.
+fn repeated<E>(tile: &[f32], len: usize, convert: impl Fn(f32) -> E) -> Vec<E> {
+    let mut values = Vec::with_capacity(len);
+    while values.len() < len {
+        values.extend(tile.iter().take(len - values.len()).copied().map(&convert));
+    }
+    values
+}

@@ -10,7 +10,7 @@ use sgtula_wgpu::{
 };
 
 use crate::case::Element;
-use crate::{Case, Device, Step, Storage, Workload, langevin_settings, normals};
+use crate::{Case, Device, Step, Storage, Workload, langevin_settings, normals, repeated};
 
 /// Enough to hide a submission's cost, and few enough that the GPU works while the host records.
 const REPEATS_PER_SUBMISSION: u64 = 64;
@@ -25,10 +25,10 @@ impl Device for Gpu {
     fn step(&self, case: Case, sizes: &[usize], gradient_scale: f32) -> Result<Workload<'_>> {
         anyhow::ensure!(self.takes(case), "this backend has only the formats f32 and bf16");
         let (weights, gradients) = (normals(1.0, 0), normals(gradient_scale, 1));
-        let w = |len| repeated(self, case.weights(), &weights, len);
-        let g = |len| repeated(self, case.weights(), &gradients, len);
-        let m = |len| repeated(self, case.state(), &gradients, len);
-        let v = |len| repeated(self, case.state(), &[0.0], len);
+        let w = |len| uploaded(self, case.weights(), &weights, len);
+        let g = |len| uploaded(self, case.weights(), &gradients, len);
+        let m = |len| uploaded(self, case.state(), &gradients, len);
+        let v = |len| uploaded(self, case.state(), &[0.0], len);
         let (optimiser, langevin) = (TheoPouLa::default(), langevin_settings());
         Ok(match case.step {
             Step::Theopoula => {
@@ -58,8 +58,8 @@ impl Device for Gpu {
     fn copy(&self, bytes: usize) -> Result<Workload<'_>> {
         // It may be more than one buffer can hold.
         let parts = (bytes as u64).div_ceil(self.device().limits().max_buffer_size / 2) as usize;
-        let (len, tile) = (bytes.div_ceil(parts * size_of::<f32>()), normals(1.0, 0));
-        let values: Vec<f32> = tile.into_iter().cycle().take(len).collect();
+        let len = bytes.div_ceil(parts * size_of::<f32>());
+        let values = repeated(&normals(1.0, 0), len, |value| value);
         let pairs = (0..parts).map(|_| Ok((self.upload(&values)?, self.zeros::<f32>(len)?)));
         let pairs = pairs.collect::<Result<Vec<_>, Error>>()?;
         Ok(workload(self, move |steps, _| {
@@ -73,7 +73,7 @@ impl Device for Gpu {
 
 /// SG-TULAc steps of this many chains on the double well, with their moments.
 pub fn many_chains(gpu: &Gpu, count: usize, dimension: usize) -> Result<Workload<'static>> {
-    let starts = &normals(0.5, 0).into_iter().cycle().take(count * dimension).collect::<Vec<_>>();
+    let starts = &repeated(&normals(0.5, 0), count * dimension, |value| value);
     let settings = ChainSettings {
         scheme: Scheme::Coordinatewise,
         inverse_temperature: 1.0,
@@ -91,16 +91,15 @@ pub fn many_chains(gpu: &Gpu, count: usize, dimension: usize) -> Result<Workload
     })))
 }
 
-fn repeated(gpu: &Gpu, element: Element, tile: &[f32], len: usize) -> Result<Slice, Error> {
-    let values = tile.iter().copied().cycle().take(len);
+fn uploaded(gpu: &Gpu, element: Element, tile: &[f32], len: usize) -> Result<Slice, Error> {
     // Allocated first, so that a size that the device refuses never reaches the host's memory.
     Ok(if element == Element::Bf16 {
         let buffer = gpu.zeros(len)?;
-        gpu.write(&buffer, &values.map(bf16::from_f32).collect::<Vec<_>>())?;
+        gpu.write(&buffer, &repeated(tile, len, bf16::from_f32))?;
         (&buffer).into()
     } else {
         let buffer = gpu.zeros(len)?;
-        gpu.write(&buffer, &values.collect::<Vec<_>>())?;
+        gpu.write(&buffer, &repeated(tile, len, |value| value))?;
         (&buffer).into()
     })
 }
