@@ -62,6 +62,7 @@ sgtula_stateless::growable!(sgtula_potential);
 #[derive(Clone)]
 pub(super) struct Callbacks {
     given: sgtula_potential,
+    evaluate: unsafe extern "C" fn(*mut c_void, *const f64, usize, *mut f64, *mut f64) -> c_int,
     oracle: Oracle,
     /// Empty, or one for each coordinate.
     lower: Arc<[f64]>,
@@ -76,7 +77,7 @@ impl Callbacks {
     pub unsafe fn new(potential: *const sgtula_potential) -> Result<Self> {
         // SAFETY: as the caller vouches.
         let given = unsafe { Growable::read("potential", potential) }?;
-        given.evaluate.ok_or(null("evaluate"))?;
+        let evaluate = given.evaluate.ok_or(null("evaluate"))?;
         sgtula_sampler::check_dimension("dimension", given.dimension)?;
         let oracle = match given.oracle {
             SGTULA_ORACLE_EXACT => Oracle::Exact,
@@ -88,7 +89,7 @@ impl Callbacks {
         let bounds = |name, values| unsafe { coordinates(name, values, given.dimension) };
         let (lower, upper) = (bounds("lower", given.lower)?, bounds("upper", given.upper)?);
         let [lower, upper] = [lower, upper].map(|bounds| bounds.unwrap_or_default().into());
-        Ok(Self { given, oracle, lower, upper })
+        Ok(Self { given, evaluate, oracle, lower, upper })
     }
 }
 
@@ -117,16 +118,9 @@ impl Potential for Callbacks {
         subgradient: &mut [f64],
     ) -> std::result::Result<f64, PotentialError> {
         let (sgtula_potential { userdata, dimension, .. }, mut value) = (self.given, f64::NAN);
+        let (x, h) = (position.as_ptr(), subgradient.as_mut_ptr());
         // SAFETY: both slices have `dimension` elements, and the maker vouched for the callback.
-        let code = self.given.evaluate.map_or(0, |evaluate| unsafe {
-            evaluate(
-                userdata,
-                position.as_ptr(),
-                dimension,
-                &raw mut value,
-                subgradient.as_mut_ptr(),
-            )
-        });
+        let code = unsafe { (self.evaluate)(userdata, x, dimension, &raw mut value, h) };
         if code == 0 { Ok(value) } else { Err(format!("its callback returned {code}").into()) }
     }
 

@@ -149,12 +149,12 @@ pub unsafe extern "C" fn sgtula_chain_init(
         let input = |name, values: *const f32, len| {
             let values = Array::new(name, values, len)?;
             own.check_apart(&values).and_then(|()| memory.check_apart(&values))?;
-            Ok::<_, Refusal>(values.as_slice())
+            Ok::<_, Refusal>(values)
         };
         let bounds = |name, values: *const f32| {
             input(name, values, if values.is_null() { 0 } else { dimension })
         };
-        let start = input("start", start, dimension)?;
+        let start = input("start", start, dimension)?.as_slice();
         let mut potential = Callback {
             evaluate: config.evaluate.ok_or(null("evaluate"))?,
             userdata: config.userdata,
@@ -182,7 +182,7 @@ pub unsafe extern "C" fn sgtula_chain_step(
     position: *mut f32,
     is_draw: *mut u32,
 ) -> sgtula_status {
-    // SAFETY: by the header's rules, and neither output overlaps what the chain holds.
+    // SAFETY: by the header's rules, and neither output overlaps what the chain has borrowed.
     boundary(|| unsafe {
         let is_draw = Output::optional("is_draw", is_draw)?;
         let has_drawn = Slot::new("chain", chain)?.with(|state: &mut State| {
@@ -274,9 +274,9 @@ struct Callback {
     evaluate: unsafe extern "C" fn(*mut c_void, *const f32, usize, *mut f32, *mut f32) -> c_int,
     userdata: *mut c_void,
     dimension: usize,
-    /// Empty, or one for each coordinate.
-    lower: &'static [f32],
-    upper: &'static [f32],
+    /// Empty, or one for each coordinate. They are not borrowed, since they stay the caller's.
+    lower: Array<f32>,
+    upper: Array<f32>,
 }
 
 struct Failed;
@@ -296,7 +296,9 @@ impl Potential<f32> for Callback {
     }
 
     fn support(&self, coordinate: usize) -> Interval<f32> {
-        bounds_at(self.lower, self.upper, coordinate)
+        // SAFETY: the caller vouched for both, and nothing is written while they are borrowed.
+        let (lower, upper) = unsafe { (self.lower.as_slice(), self.upper.as_slice()) };
+        bounds_at(lower, upper, coordinate)
     }
 }
 
