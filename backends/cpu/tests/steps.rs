@@ -98,6 +98,36 @@ fn the_gradients_format_changes_no_bit() {
     assert!(packed == staged);
 }
 
+/// Without mask registers, a loop with guards takes over at the first vector that needs one.
+#[test]
+fn a_gradient_that_needs_a_guard_changes_no_other_coordinate() {
+    const LEN: usize = 100;
+    for set in InstructionSet::NAMES.into_iter().filter_map(InstructionSet::named) {
+        let cpu = Cpu::single_threaded().using(set);
+        let stepped = |g: &[f32]| {
+            let (mut w, mut m, mut v) = (normals(LEN, 1), normals(LEN, 2), vec![1.0; LEN]);
+            let tensor = Tensor::theopoula(&mut w[..], g, &mut m[..]).unwrap();
+            let first = cpu.theopoula(&TheoPouLa::default(), KEY, &mut [tensor]).unwrap();
+            let tensor = Tensor::adamw(&mut w[..], g, &mut m[..], &mut v[..]).unwrap();
+            let second = cpu.adamw(&AdamW::default(), KEY, &mut [tensor]).unwrap();
+            ([w, m, v], first + second)
+        };
+        let (ordinary, _) = stepped(&normals(LEN, 0));
+        for (value, skips) in [(f32::NAN, 2), (1e30, 0)] {
+            for place in 0..LEN {
+                let mut g = normals(LEN, 0);
+                g[place] = value;
+                let (mut found, skipped) = stepped(&g);
+                for (buffer, expected) in found.iter_mut().zip(&ordinary) {
+                    assert!(buffer[place].is_finite());
+                    buffer[place] = expected[place];
+                }
+                assert!(found == ordinary && skipped == skips, "{place} on {}", set.name());
+            }
+        }
+    }
+}
+
 #[test]
 fn a_chain_takes_consecutive_coordinates_of_one_key_and_resumes() {
     let settings = Langevin::new(0.01, 1.0);

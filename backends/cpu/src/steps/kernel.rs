@@ -11,7 +11,7 @@ use super::normals::Normals;
 use super::shares::Share;
 use super::staging::{Stage, TILE_LEN, Tile};
 use crate::prefetch::prefetch_after;
-use crate::vector::{F64s, Pair, Vector, for_each_run};
+use crate::vector::{F64s, Pair, Vector, apply_unguarded, for_each_run, has_costly_guards};
 
 #[inline(always)]
 pub(super) fn update_share<S: Simd, T: Compute, const G: usize, const N: usize>(
@@ -38,7 +38,7 @@ pub(super) fn update_share<S: Simd, T: Compute, const G: usize, const N: usize>(
         }
         if noise.is_none() && tensor.is_plain() {
             let whole = 0..tensor.len;
-            skipped += update_apart(simd, kernel, stage.widen(&mut tensor, whole), None);
+            skipped += update_long(simd, kernel, stage.widen(&mut tensor, whole), None);
         } else {
             for_each_run!(tensor.len, TILE_LEN, |span| {
                 let mut normals = None;
@@ -48,7 +48,7 @@ pub(super) fn update_share<S: Simd, T: Compute, const G: usize, const N: usize>(
                 }
                 let tile = stage.widen(&mut tensor, span());
                 skipped += match span().len() {
-                    TILE_LEN => update_apart(simd, kernel, tile, normals),
+                    TILE_LEN => update_long(simd, kernel, tile, normals),
                     _ => update_tile(simd, kernel, tile, normals),
                 };
                 stage.narrow(&mut tensor, span(), key);
@@ -57,6 +57,48 @@ pub(super) fn update_share<S: Simd, T: Compute, const G: usize, const N: usize>(
         key.offset = key.offset.wrapping_add(tensor.len as u64);
     }
     skipped
+}
+
+/// [`update_tile`], as fast as a long tile allows.
+#[inline(always)]
+fn update_long<S: Simd, T: Compute, K: Kernel<T>>(
+    simd: S,
+    kernel: &K,
+    mut tile: Tile<'_, T>,
+    normals: Option<&[f32]>,
+) -> usize {
+    // The steps without state always have noise.
+    if const { has_costly_guards::<S>() && K::STATES > 0 } && normals.is_none() {
+        let done = update_unguarded(simd, kernel, tile.after(0));
+        if done == tile.weights.len() {
+            return 0;
+        }
+        return update_apart(simd, kernel, tile.after(done), None);
+    }
+    update_apart(simd, kernel, tile, normals)
+}
+
+/// Updates the coordinates before the first vector that needs a guard, and returns their number.
+#[inline(never)]
+fn update_unguarded<S: Simd, T: Compute>(
+    simd: S,
+    kernel: &impl Kernel<T>,
+    tile: Tile<'_, T>,
+) -> usize {
+    simd.vectorize(
+        #[inline(always)]
+        move || {
+            let kernel = *kernel;
+            walk(
+                simd,
+                &kernel,
+                tile,
+                None,
+                #[inline(always)]
+                |at, _| apply_unguarded(&kernel, at),
+            )
+        },
+    )
 }
 
 /// [`update_tile`] in a function of its own, where its constants get all the registers.
@@ -80,13 +122,38 @@ fn update_apart<S: Simd, T: Compute>(
 }
 
 #[inline(always)]
-pub(super) fn update_tile<S: Simd, T: Compute, K: Kernel<T>>(
+pub(super) fn update_tile<S: Simd, T: Compute>(
     simd: S,
-    kernel: &K,
+    kernel: &impl Kernel<T>,
     tile: Tile<'_, T>,
     normals: Option<&[f32]>,
 ) -> usize {
-    let (len, mut skipped) = (tile.weights.len(), 0);
+    let mut skipped = 0;
+    walk(
+        simd,
+        kernel,
+        tile,
+        normals,
+        #[inline(always)]
+        |at, draws| {
+            skipped += T::Vector::<S>::count_false(kernel.apply(at, draws));
+            true
+        },
+    );
+    skipped
+}
+
+/// Loads each vector of the kernel's buffers, and stores what `update` makes of it, until that
+/// returns false. Returns how many coordinates were stored.
+#[inline(always)]
+fn walk<S: Simd, T: Compute, K: Kernel<T>>(
+    simd: S,
+    _kernel: &K,
+    tile: Tile<'_, T>,
+    normals: Option<&[f32]>,
+    mut update: impl FnMut(&mut Registers<T::Vector<S>>, Option<T::Vector<S>>) -> bool,
+) -> usize {
+    let len = tile.weights.len();
     // Lengths that the compiler can see, so that the loop has no bounds checks.
     let Tile { weights, gradients, momentum, variance } = tile;
     let gradients = &gradients[..len * K::GRADIENTS];
@@ -107,7 +174,9 @@ pub(super) fn update_tile<S: Simd, T: Compute, K: Kernel<T>>(
         if let Some(normals) = normals {
             draws = Some(Vector::load(simd, &normals[span()]));
         }
-        let updated = kernel.apply(&mut at, draws);
+        if !update(&mut at, draws) {
+            return span().start;
+        }
         at.weights.store(&mut weights[span()]);
         // A folded momentum seldom changes, and a line that is only read is not written back.
         if K::STATES > 0 && (K::GRADIENTS > 0 || !at.momentum.equals(old_momentum)) {
@@ -116,9 +185,8 @@ pub(super) fn update_tile<S: Simd, T: Compute, K: Kernel<T>>(
         if K::STATES > 1 {
             at.variance.store(&mut variance[span()]);
         }
-        skipped += T::Vector::<S>::count_false(updated);
     });
-    skipped
+    len
 }
 
 #[inline(always)]

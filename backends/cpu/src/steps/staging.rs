@@ -24,6 +24,19 @@ pub(super) struct Tile<'t, T> {
     pub variance: &'t mut [T],
 }
 
+impl<T> Tile<'_, T> {
+    /// All but the first `count` coordinates.
+    #[inline(always)]
+    pub fn after(&mut self, count: usize) -> Tile<'_, T> {
+        Tile {
+            weights: &mut self.weights[count..],
+            gradients: self.gradients.get(count..).unwrap_or_default(),
+            momentum: self.momentum.get_mut(count..).unwrap_or_default(),
+            variance: self.variance.get_mut(count..).unwrap_or_default(),
+        }
+    }
+}
+
 /// Space for one tile of each buffer.
 #[repr(C, align(64))]
 pub(super) struct Rooms<T> {

@@ -4,6 +4,7 @@
 //! order of sums, and gives the narrower sets independent work to overlap.
 
 mod pair;
+mod unguarded;
 
 use std::ops::{Add, BitXor, Div, Mul, Neg, Sub};
 
@@ -12,6 +13,12 @@ use fearless_simd::{f32x16, f64x8, mask32x16, mask64x8, u32x16, u64x8};
 use sgtula_core::{Bits, Lanes, Real, Words};
 
 pub use pair::Pair;
+pub use unguarded::apply_unguarded;
+
+/// With AVX-512's mask registers, a guard costs next to nothing.
+pub const fn has_costly_guards<S: Simd>() -> bool {
+    size_of::<S::f32s>() < 64
+}
 
 /// Lanes that move to and from memory.
 pub trait Vector<S: Simd>: Lanes {
@@ -80,15 +87,14 @@ macro_rules! float_vector {
             fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
                 Self(mask.select(yes.0, no.0))
             }
-            // With AVX-512's mask registers, a guard costs next to nothing.
             #[inline(always)]
             fn may_skip_guards(mask: Self::Mask) -> bool {
-                let narrow = size_of::<S::f32s>() < 64;
-                if narrow && !mask.all_true() {
+                let is_costly = const { has_costly_guards::<S>() };
+                if is_costly && !mask.all_true() {
                     std::hint::cold_path();
                     return false;
                 }
-                narrow
+                is_costly
             }
             #[inline(always)]
             fn is_at_most(self, limit: $scalar) -> Self::Mask {
