@@ -34,19 +34,19 @@ OPTIMISERS: dict[str, Callable[[list[torch.Tensor]], Optimizer]] = {
 }
 
 
-def contender(step: Callable[[], object], device: str) -> Contender:
+def contender(step: Callable[[], object], device: str, clock: Callable[[], float]) -> Contender:
     """Steps for about the given time. A GPU's queue is kept short, and emptied at the end."""
 
     def run(seconds: float) -> float:
-        start, steps = time.perf_counter(), 0
-        while time.perf_counter() - start < seconds:
+        start, steps = clock(), 0
+        while clock() - start < seconds:
             batch = 1 + steps // 2
             for _ in range(batch):
                 step()
             steps += batch
             if device == "cuda":
                 torch.cuda.synchronize()
-        return (time.perf_counter() - start) / steps
+        return (clock() - start) / steps
 
     return run
 
@@ -76,14 +76,15 @@ def state_bytes(optimizer: Optimizer) -> int:
     return sum(value.nbytes for value in values if isinstance(value, torch.Tensor))
 
 
-def measure(case: str, device: str, rounds: int, seconds: float) -> dict[str, dict[str, float]]:
-    sizes = CASES[case]
+def measure(case: str, arguments: argparse.Namespace) -> dict[str, dict[str, float]]:
+    sizes, device = CASES[case], arguments.device
+    clock = time.thread_time if arguments.cpu_time else time.perf_counter
     optimizers = {name: make(weights_of(sizes, device)) for name, make in OPTIMISERS.items()}
     contenders = {
-        name: contender(with_moving_gradients(one) if case == MOVED else one.step, device)
+        name: contender(with_moving_gradients(one) if case == MOVED else one.step, device, clock)
         for name, one in optimizers.items()
     }
-    times = race(contenders, rounds, seconds)
+    times = race(contenders, arguments.rounds, arguments.seconds)
     memory = {name: state_bytes(one) / sum(sizes) for name, one in optimizers.items()}
     return {"seconds": times, "state_bytes_per_parameter": memory}
 
@@ -94,8 +95,11 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--seconds", type=float, default=0.15, help="of each round")
+    parser.add_argument("--cpu-time", action="store_true", help="for one thread on a busy machine")
     parser.add_argument("--json", action="store_true", help="end with one object")
     arguments = parser.parse_args()
+    if arguments.cpu_time and (arguments.threads, arguments.device) != (1, "cpu"):
+        parser.error("--cpu-time needs --threads 1, on the CPU")
     torch.set_num_threads(arguments.threads)
     on_gpu = arguments.device == "cuda"
     machine = torch.cuda.get_device_name() if on_gpu else f"{arguments.threads} threads"
@@ -105,9 +109,7 @@ def main() -> None:
     table(title, "work", "parameters", *columns)
     results = {}
     for name, sizes in CASES.items():
-        result = results[name] = measure(
-            name, arguments.device, arguments.rounds, arguments.seconds
-        )
+        result = results[name] = measure(name, arguments)
         theirs, *ours = result["seconds"].values()
         cells = [cell for mine in ours for cell in (f"{mine * 1e6:,.0f}", ratio(theirs, mine))]
         memory = ", ".join(f"{size:.3f}" for size in result["state_bytes_per_parameter"].values())
