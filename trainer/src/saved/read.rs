@@ -219,8 +219,11 @@ impl Description {
         }
         let progress: Option<Progress> = optional(metadata, key::PROGRESS)?;
         let step = optional(metadata, key::STEP)?.unwrap_or(0);
-        let agrees = |Progress { settings, .. }: &Progress| {
-            settings.check().is_ok() && settings.shape == shape && step <= settings.steps
+        let agrees = |Progress { settings, rows_from_bos, .. }: &Progress| {
+            settings.check().is_ok()
+                && settings.shape == shape
+                && step <= settings.steps
+                && *rows_from_bos <= settings.tokens()
         };
         if !progress.iter().all(agrees) {
             return Err("its run's settings do not fit its model".into());
