@@ -11,6 +11,8 @@ use crate::files::Text;
 use crate::item::Kind;
 
 const MOST_SHOTS: usize = 256;
+/// The parser takes quadratic time over nested ones.
+const MOST_BRACKETS: usize = 4096;
 
 #[derive(Deserialize)]
 #[serde(expecting = "a mapping with the key `icl_tasks`")]
@@ -69,6 +71,9 @@ impl TryFrom<Written> for Entry {
 }
 
 pub fn parse(text: &Text) -> Result<Vec<Entry>, Error> {
+    if text.content.matches(['[', '{']).count() > MOST_BRACKETS {
+        return Err(text.error(format!("it is past the limit of {MOST_BRACKETS} brackets")));
+    }
     let Manifest { icl_tasks } =
         yaml_serde::from_str(&text.content).map_err(|cause| text.error(cause))?;
     if icl_tasks.is_empty() {

@@ -90,6 +90,7 @@ fn faults_are_named_with_their_file_and_line() {
         (MANIFEST, "label: schemas", "label: choices", "\"choices\"", "two tasks"),
         (MANIFEST, "icl_tasks:", "icl_tasks: []\nothers:", "icl_tasks", "is empty"),
         (MANIFEST, "true", &"x".repeat(1 << 16), "", "limit of 64 KiB"),
+        (MANIFEST, "true", &"[".repeat(60_000), "", "limit of 4096 brackets"),
         (BASELINES, "60.0", "100", "line 7", "below 100"),
         (BASELINES, "60.0", "-1", "line 7", "from 0"),
         (BASELINES, "60.0", "NaN", "line 7", "\"NaN\""),
