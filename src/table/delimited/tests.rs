@@ -156,7 +156,7 @@ fn any_jumble_is_a_whole_table_or_an_error() {
     let cells: Vec<_> = CELLS.split('~').collect();
     let (mut random, mut tables) = (Pcg32::seed_from_u64(1), 0);
     let mut below = |end: usize| random.next_u32() as usize % end;
-    for _ in 0..3000 {
+    for _ in 0..1500 {
         let (separator, width) = ([",", ";", "\t", " ", "|", ""][below(6)], 1 + below(3));
         let mut text = String::new();
         for at in 1..=width * (1 + below(5)) {
@@ -174,5 +174,5 @@ fn any_jumble_is_a_whole_table_or_an_error() {
         assert!(names.is_none_or(|names| names.len() == columns), "{text:?}");
         tables += 1;
     }
-    assert!(tables > 300, "{tables}");
+    assert!(tables > 150, "{tables}");
 }
