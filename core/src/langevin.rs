@@ -172,8 +172,9 @@ impl<T: Real, D: Drift<T>> LangevinKernel<T, D> {
     ) -> Result<usize, Error> {
         Error::check_length("subgradient", position.len(), subgradient.len())?;
         let mut skipped = 0;
-        for (x, &h) in position.iter_mut().zip(subgradient) {
-            let normal = T::from_f32(noise.normal());
+        for (x, h) in position.iter_mut().zip(subgradient) {
+            // The subgradient is read after the draw, which needs every register.
+            let (normal, h) = (T::from_f32(noise.normal()), *h);
             match self.drift.unguarded(*x, h) {
                 Some(drift) => *x = self.moved(*x, drift, normal),
                 None if D::TAMED => *x = self.guarded(*x, h, normal, &mut skipped),
