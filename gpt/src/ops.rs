@@ -171,6 +171,14 @@ pub struct Updated<'a, O: Ops + ?Sized> {
     pub state: &'a mut [O::Floats],
 }
 
+impl<O: Ops + ?Sized> Updated<'_, O> {
+    /// Refuses state that is not what `rule` needs.
+    pub fn check_state(&self, rule: &Rule) -> Result<(), sgtula_core::Error> {
+        let name = "the list of state buffers";
+        sgtula_core::Error::check_length(name, rule.state_buffers(), self.state.len())
+    }
+}
+
 /// A backend. `d_x` is the loss's gradient with respect to `x`.
 pub trait Ops {
     /// Values in the type that the backend computes in.

@@ -25,11 +25,7 @@ impl CpuOps {
     ) -> Result<usize, Error> {
         let (mut skipped, mut for_muon) = (0, Vec::new());
         for updated in group {
-            Invalid::check_length(
-                "the list of state buffers",
-                rule.state_buffers(),
-                updated.state.len(),
-            )?;
+            updated.check_state(rule)?;
             let len = updated.weights.len();
             if !matches!(rule, Rule::AdamW(_)) {
                 updated.gradient.make_dense()?;

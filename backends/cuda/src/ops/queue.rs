@@ -90,7 +90,7 @@ impl Queue {
         self.address(buffer, self.format(), grid.size())
     }
 
-    /// Within this module's parent, every address in `job` comes from [`Self::address`] or
+    /// Within this module's parent, every address in `job` lies in what came from [`Self::address`] or
     /// [`super::Tokens::address`], with the length that the kernel will touch.
     #[allow(unsafe_code)]
     pub fn launch<J: Job>(&self, grid: Grid, job: J) -> Result<(), Error> {

@@ -88,7 +88,8 @@ impl CudaOps {
         }
 
         let [sums] = self.scratch.cut(&queue.stream, [(F32, most_partial_sums(rows) * width)])?;
-        let (order, [pieces, totals]) = (words.operand().address, self.sorted.pieces);
+        let (order, [pieces, totals]) =
+            (queue.address(words, U32, most_words(rows))?, self.sorted.pieces);
         let grid = |pieces: usize| {
             let grid = Grid::new(pieces * width.div_ceil(STRIP_LEN), width.min(STRIP_LEN));
             grid.narrow_if(!width.is_multiple_of(WIDE))

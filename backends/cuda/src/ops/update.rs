@@ -1,6 +1,6 @@
 //! An optimiser's step on a group of parameters, as one launch over a list that is kept.
 
-use sgtula_core::{Error as Invalid, Fold, StepKey};
+use sgtula_core::{Fold, StepKey};
 use sgtula_gpt::ops::{Rule, Updated};
 
 use super::CudaOps;
@@ -70,13 +70,7 @@ impl CudaOps {
         key: StepKey,
         group: &[Updated<Self>],
     ) -> Result<(), Error> {
-        for updated in group {
-            Invalid::check_length(
-                "the list of state buffers",
-                rule.state_buffers(),
-                updated.state.len(),
-            )?;
-        }
+        group.iter().try_for_each(|updated| updated.check_state(rule))?;
         let (stream, lists, each) = (&self.queue.stream, &mut self.lists, group.iter());
         let name = match rule {
             _ if group.is_empty() => return Ok(()),
