@@ -9,7 +9,7 @@ use cudarc::cublas::sys::{
 };
 use sgtula_core::{Accumulation, Error as Invalid};
 
-use super::{failure, library};
+use super::{call, failure, library};
 use crate::{Buffer, Cuda, Error, Format, Slice, Stream};
 
 library! {
@@ -44,13 +44,12 @@ library! {
     }
 }
 
-macro_rules! call {
-    ($functions:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        match ($functions.$function)($($argument),*) {
-            0 => Ok(()),
-            code => Err(failure(stringify!($function), code, ($functions.cublasGetStatusString)(code))),
-        }
-    };
+impl Functions {
+    fn check(&self, call: &'static str, code: u32) -> Result<(), Error> {
+        // SAFETY: a status's name is a static string.
+        (code == 0)
+            .ok_or_else(|| unsafe { failure(call, code, (self.cublasGetStatusString)(code)) })
+    }
 }
 
 /// What NVIDIA recommends for Hopper, and more than it does for earlier GPUs.

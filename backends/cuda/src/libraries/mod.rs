@@ -58,6 +58,14 @@ macro_rules! library {
 }
 use library;
 
+/// Calls one of a table's functions, whose `check` turns the status into a result.
+macro_rules! call {
+    ($functions:expr, $function:ident($($argument:expr),* $(,)?)) => {
+        $functions.check(stringify!($function), ($functions.$function)($($argument),*))
+    };
+}
+use call;
+
 /// A library that stays loaded for ever, because it may have started threads.
 struct Loaded {
     name: &'static str,

@@ -18,7 +18,7 @@ use cudarc::cudnn::sys::{
 
 pub(crate) use self::attention::{AttentionSizes, FusedAttention};
 pub(crate) use self::squared_relu::{FusedSquaredRelu, SquaredReluSizes};
-use super::{failure, library};
+use super::{call, failure, library};
 use crate::{Cuda, Error, Stream};
 
 library! {
@@ -45,17 +45,11 @@ library! {
     }
 }
 
-macro_rules! call {
-    ($functions:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        match ($functions.$function)($($argument),*) {
-            0 => Ok(()),
-            code => Err($functions.explain(stringify!($function), code)),
-        }
-    };
-}
-use call;
-
 impl Functions {
+    fn check(&self, call: &'static str, code: u32) -> Result<(), Error> {
+        (code == 0).ok_or_else(|| self.explain(call, code))
+    }
+
     /// The status's name, and then the reason that cuDNN last noted on this thread.
     fn explain(&self, call: &'static str, code: u32) -> Error {
         let mut reasons = [0_u8; 1024];

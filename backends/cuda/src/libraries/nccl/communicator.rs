@@ -14,7 +14,7 @@ use cudarc::nccl::sys::{
 };
 
 use crate::driver::Allocation;
-use crate::libraries::{failure, library};
+use crate::libraries::{call, failure, library};
 use crate::{Cuda, Error, Stream};
 
 library! {
@@ -56,12 +56,6 @@ impl Functions {
             ))
         }
     }
-}
-
-macro_rules! call {
-    ($functions:expr, $function:ident($($argument:expr),* $(,)?)) => {
-        $functions.check(stringify!($function), ($functions.$function)($($argument),*))
-    };
 }
 
 /// The start of `ncclConfig_t`, as of NCCL 2.17. Later releases give their defaults to the rest.
