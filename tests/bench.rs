@@ -185,8 +185,9 @@ mod wgpu {
     #[test]
     #[ignore = "needs lavapipe as the first adapter, whose memory is the process's"]
     fn a_lack_of_memory_is_an_error() {
+        // The command's own check would see a limit on the address space, and refuse first.
         let bench = "bench --backend wgpu --device 0 --step ula --format f32 --size 256Mi";
-        let script = format!("ulimit -v 1048576 && exec \"$0\" {bench}");
+        let script = format!("ulimit -d 1048576 && exec \"$0\" {bench}");
         let mut shell = Command::new("sh");
         shell.args(["-c", &script, env!("CARGO_BIN_EXE_sgtula")]).env("LP_NUM_THREADS", "1");
         let output = shell.output().unwrap();
