@@ -1,4 +1,4 @@
-"""Two gloo ranks on loopback."""
+"""Two gloo ranks on loopback, forks and threads."""
 
 import multiprocessing
 import sys
@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 import torch
 from sgtula.torch import SGTULA, SGTheoPouLA
+from sgtula.torch._host import Host
 from support import assert_near, assert_same, loss_of, network, parameter, run
 from torch import distributed
 from torch.nn.parallel import DistributedDataParallel
@@ -79,3 +80,17 @@ def test_a_step_in_a_forked_child(monkeypatch):
         assert (values != before).mean() > 0.99
 
     run_all(multiprocessing.get_context("fork"), step_everything, [()])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="PyTorch's OpenMP may lack GNU's interface")
+def test_pytorchs_threads_give_the_bits_of_our_own(monkeypatch):
+    assert Host.openmp or not torch.backends.openmp.is_available()
+    monkeypatch.setattr(Host, "threads", staticmethod(lambda: 3))
+    results = []
+    for entry in Host.openmp, 0:
+        monkeypatch.setattr(Host, "openmp", entry)
+        torch.manual_seed(0)
+        weights = parameter(300_000)
+        run(SGTheoPouLA([weights]), [0, 1])
+        results.append(weights.detach())
+    assert torch.equal(*results)

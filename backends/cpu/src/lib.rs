@@ -43,6 +43,7 @@ pub use steps::{
     Tensor, TheoPouLaTensor, Weights,
 };
 
+pub use pool::Job;
 use pool::Pool;
 
 /// An instruction set and the threads that run the steps.
@@ -77,6 +78,13 @@ impl Cpu {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
         Ok(Self { instruction_set: InstructionSet::best(), pool: Pool::new(threads - 1)? })
+    }
+
+    /// Runs on another runtime's threads, such as OpenMP's, which would otherwise spin on the cores
+    /// that ours need. `run` must call its job on at least one thread and at most `threads`, and
+    /// wait for those calls. A job never unwinds. Whether a forked child may use them is up to `run`.
+    pub fn on_lent_threads(threads: usize, run: impl Fn(Job) + Send + Sync + 'static) -> Self {
+        Self { pool: Pool::lent(threads.min(Self::MAX_THREADS), run), ..Self::single_threaded() }
     }
 
     /// Uses `instruction_set` in place of the best one.

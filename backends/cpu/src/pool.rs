@@ -24,10 +24,20 @@ pub(crate) fn thread_number() -> usize {
     THREAD_NUMBER.get()
 }
 
-type Job<'a> = &'a (dyn Fn() + Sync);
+/// Work that several threads may call at once. It returns when nothing is left to take.
+pub type Job<'a> = &'a (dyn Fn() + Sync);
 
 #[derive(Default)]
-pub(crate) struct Pool(Option<Workers>);
+pub(crate) struct Pool(Threads);
+
+#[derive(Default)]
+enum Threads {
+    #[default]
+    Caller,
+    Own(Workers),
+    /// How many there are, and what runs a job on them.
+    Lent(usize, Box<dyn Fn(Job) + Send + Sync>),
+}
 
 struct Workers {
     shared: Arc<Shared>,
@@ -53,7 +63,7 @@ struct Shared {
 impl Pool {
     pub fn new(workers: usize) -> io::Result<Self> {
         if workers == 0 {
-            return Ok(Self(None));
+            return Ok(Self::default());
         }
         let mut started = Workers {
             shared: Arc::default(),
@@ -69,28 +79,55 @@ impl Pool {
                 shared.serve()
             })?);
         }
-        Ok(Self(Some(started)))
+        Ok(Self(Threads::Own(started)))
+    }
+
+    pub fn lent(threads: usize, run: impl Fn(Job) + Send + Sync + 'static) -> Self {
+        if threads > 1 { Self(Threads::Lent(threads, Box::new(run))) } else { Self::default() }
     }
 
     pub fn threads(&self) -> usize {
-        1 + self.0.as_ref().map_or(0, |workers| workers.handles.len())
+        match &self.0 {
+            Threads::Caller => 1,
+            Threads::Own(workers) => 1 + workers.handles.len(),
+            Threads::Lent(threads, _) => *threads,
+        }
     }
 
     /// Calls `work` on every item, in any order and on any thread. The upper size hint of `items`
     /// limits how many threads are woken.
     pub fn for_each<I: Iterator + Send>(&self, items: I, work: impl Fn(I::Item) + Sync) {
         let helpers = items.size_hint().1.map_or(usize::MAX, |items| items.saturating_sub(1));
-        let workers = self.0.as_ref().filter(|w| helpers > 0 && w.process == process::id());
-        let Some(workers) = workers else {
-            return items.for_each(work);
-        };
-        let items = Mutex::new(items);
-        let next = || lock(&items).next();
-        workers.share(helpers, &|| {
-            while let Some(item) = next() {
-                work(item);
+        match &self.0 {
+            Threads::Own(workers) if helpers > 0 && workers.process == process::id() => {
+                workers.share(helpers, &taking_turns(items, work));
             }
-        });
+            Threads::Lent(_, run) if helpers > 0 => run_on_lent(run, &taking_turns(items, work)),
+            _ => items.for_each(work),
+        }
+    }
+}
+
+fn taking_turns<I: Iterator + Send>(items: I, work: impl Fn(I::Item) + Sync) -> impl Fn() + Sync {
+    let items = Mutex::new(items);
+    move || {
+        let next = || lock(&items).next();
+        while let Some(item) = next() {
+            work(item);
+        }
+    }
+}
+
+/// The threads may be C's, so a panic is carried past them.
+fn run_on_lent(run: &dyn Fn(Job), job: Job) {
+    let first_panic = Mutex::new(None);
+    run(&|| {
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(job)) {
+            lock(&first_panic).get_or_insert(payload);
+        }
+    });
+    if let Some(payload) = lock(&first_panic).take() {
+        panic::resume_unwind(payload);
     }
 }
 
@@ -239,7 +276,16 @@ mod tests {
 
     #[test]
     fn a_workers_panic_reaches_the_caller_and_the_pool_survives() {
-        let pool = Pool::new(1).unwrap();
+        let lent = Pool::lent(2, |job| {
+            thread::scope(|scope| {
+                scope.spawn(job);
+                job();
+            });
+        });
+        [Pool::new(1).unwrap(), lent].iter().for_each(check_a_panic);
+    }
+
+    fn check_a_panic(pool: &Pool) {
         let (caller, both) = (thread::current().id(), Barrier::new(2));
         let run = |worker_panics: bool| {
             panic::catch_unwind(AssertUnwindSafe(|| {

@@ -1,5 +1,7 @@
 """What the native step asks of PyTorch."""
 
+import ctypes
+import os
 from collections import defaultdict
 from typing import Any
 
@@ -12,11 +14,18 @@ HALVES = (torch.bfloat16, torch.float16)
 FLOATS = (torch.float32, torch.float64, *HALVES)
 
 
+def openmp_entry() -> int:
+    """The address of the call that starts PyTorch's OpenMP threads, or 0 if it has none."""
+    entry = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    return ctypes.cast(entry, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+
+
 class Host:
     exchange_api = getattr(Tensor, "__dlpack_c_exchange_api__", None)
     to_dlpack = staticmethod(torch.to_dlpack)  # type: ignore[attr-defined]
     plain_types = (Tensor, torch.nn.Parameter)
     threads = staticmethod(torch.get_num_threads)
+    openmp = openmp_entry()
     wait = staticmethod(torch.cuda.synchronize)
     # These two must be C functions, in which Python raises no KeyboardInterrupt.
     copy_into = staticmethod(Tensor.copy_)
@@ -85,6 +94,11 @@ class Host:
             state.update(momentum=room.copy_(codes), scales=state["scales"].to(parameter.device))
         elif torch.uint8 not in (dtype, state["momentum"].dtype):
             state["momentum"] = self.copy_like(state["momentum"], parameter, dtype)
+
+
+if hasattr(os, "register_at_fork"):
+    # GNU's OpenMP would wait for ever for its parent's threads.
+    os.register_at_fork(after_in_child=lambda: setattr(Host, "openmp", 0))
 
 
 def momentum_dtype(parameter: Tensor, group: dict[str, Any]) -> torch.dtype:

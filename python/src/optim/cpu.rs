@@ -5,8 +5,7 @@
 
 #![allow(unsafe_code)]
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::{io, ptr, slice};
+use std::{ptr, slice};
 
 use sgtula_cpu::{Compute, Cpu, Error, Gradients, Scheme, SquaredNorm, State, Tensor, Weights};
 
@@ -14,17 +13,6 @@ use super::batch::Batch;
 use super::buffers::Buffers;
 use super::options::{FOLD, Rule};
 use super::view::{Format, Span};
-
-/// The threads that all optimisers share. Call it with the GIL, so that no fork finds it locked.
-pub fn with_threads(threads: usize) -> io::Result<Arc<Cpu>> {
-    static SHARED: Mutex<Option<Arc<Cpu>>> = Mutex::new(None);
-    let threads = threads.clamp(1, Cpu::MAX_THREADS);
-    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-    match &*shared {
-        Some(cpu) if cpu.threads() == threads => Ok(Arc::clone(cpu)),
-        _ => Ok(Arc::clone(shared.insert(Arc::new(Cpu::with_threads(threads)?)))),
-    }
-}
 
 /// Returns how many coordinates were skipped. `norm` is SG-TULAu's, if other batches share it.
 pub unsafe fn step<T: Compute>(

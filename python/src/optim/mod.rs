@@ -7,6 +7,7 @@ mod cpu;
 mod cuda;
 mod options;
 mod parameters;
+mod threads;
 mod view;
 
 use std::sync::Arc;
@@ -197,7 +198,12 @@ fn runner(
     match batch.device {
         Device::Cpu => {
             let threads = host.object.call_method0(intern!(host.object.py(), "threads"))?;
-            Ok(Runner::Cpu(cpu::with_threads(threads.extract()?)?))
+            let parallel = host.object.getattr(intern!(host.object.py(), "openmp"))?;
+            // SAFETY: the host has it from PyTorch's libraries, which are never unloaded.
+            #[allow(unsafe_code)]
+            Ok(Runner::Cpu(unsafe {
+                threads::shared_cpu(threads.extract()?, parallel.extract()?)
+            }?))
         }
         #[cfg(feature = "cuda")]
         Device::Cuda(ordinal) => cuda::Queue::new(host, ordinal, scaler, batch).map(Runner::Cuda),
