@@ -11,7 +11,7 @@ use super::{
 use crate::machine;
 use crate::train::progress::{log, warn};
 
-/// A larger micro-batch gains no speed.
+/// This many rows fill a large GPU many times over, so more would only take memory.
 const MOST_PASS_TOKENS: usize = 1 << 16;
 const MOST_EVALUATED_TOKENS: usize = 1 << 14;
 /// For the code and the buffers of cuBLAS, cuDNN and NCCL.

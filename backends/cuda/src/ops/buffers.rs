@@ -15,7 +15,7 @@ pub enum Precision {
     /// bfloat16.
     #[default]
     Bf16,
-    /// `f32`, for checking. It is many times slower.
+    /// `f32`, for checking. It leaves the tensor cores idle.
     F32,
 }
 
