@@ -206,7 +206,9 @@ mod stand_in {
             let arguments = format!("{TINY} {GENTLE} {F32} --stop-at 10 --out run {flags}");
             let [first, second] =
                 start_two(&place, &arguments).map(|rank| assert_ends_with(rank, 0));
-            assert!(first.contains("each of 2 ranks") && second.is_empty(), "{first}{second}");
+            assert!(first.contains("each of 2 ranks"), "{first}");
+            // A rank says only what may be true of it alone.
+            assert_eq!(second, "not using fused attention: cuDNN has no fused attention in f32\n");
             place.assert_runs_agree(F32_TOLERANCE);
         }
     }
