@@ -3,6 +3,7 @@
 //! Vectors are 512 bits on every instruction set, split into registers as needed. That fixes the
 //! order of sums, and gives the narrower sets independent work to overlap.
 
+mod forwarding;
 mod pair;
 mod unguarded;
 

@@ -1,11 +1,10 @@
 //! Two vectors as one, for data that is naturally twice as wide.
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
-
 use fearless_simd::Simd;
 use sgtula_core::{Lanes, Real};
 
 use super::Vector;
+use super::forwarding::{forward_arithmetic, forward_operators};
 
 #[derive(Clone, Copy)]
 pub struct Pair<V>(pub V, pub V);
@@ -19,30 +18,13 @@ macro_rules! on_both {
     )*};
 }
 
-macro_rules! operators {
-    ($($trait:ident $method:ident($($other:ident)?)),*) => {$(
-        impl<V: Lanes> $trait for Pair<V> {
-            type Output = Self;
-            on_both!(fn $method($($other)?););
-        }
-    )*};
-}
-operators!(Add add(other), Sub sub(other), Mul mul(other), Div div(other), Neg neg());
+forward_operators!(Pair<V>, on_both);
 
 impl<V: Lanes> Lanes for Pair<V> {
     type Scalar = V::Scalar;
     type Mask = [V::Mask; 2];
 
-    on_both! {
-        fn splat(; value);
-        fn at_most(; limit);
-        fn at_least(; limit);
-        fn abs();
-        fn copysign(sign);
-        fn sqrt();
-        fn multiply_add(factor, addend);
-        fn zero_subnormals();
-    }
+    forward_arithmetic!(on_both);
 
     #[inline(always)]
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {

@@ -2,9 +2,10 @@
 //! path, which would take registers from the fast one even if it never ran.
 
 use std::cell::Cell;
-use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use sgtula_core::{Kernel, Lanes, Registers};
+
+use super::forwarding::{forward_arithmetic, forward_operators};
 
 /// [`Kernel::apply`] without noise. If it returns false a guard was needed, and the registers hold
 /// nothing of use. Otherwise no coordinate was skipped.
@@ -36,30 +37,13 @@ macro_rules! forward {
     )*};
 }
 
-macro_rules! operators {
-    ($($trait:ident $method:ident($($other:ident)?)),*) => {$(
-        impl<V: Lanes> $trait for Unguarded<'_, V> {
-            type Output = Self;
-            forward!(fn $method($($other)?););
-        }
-    )*};
-}
-operators!(Add add(other), Sub sub(other), Mul mul(other), Div div(other), Neg neg());
+forward_operators!(Unguarded<'_, V>, forward);
 
 impl<'a, V: Lanes> Lanes for Unguarded<'a, V> {
     type Scalar = V::Scalar;
     type Mask = Unguarded<'a, V::Mask>;
 
-    forward! {
-        fn splat(; value);
-        fn at_most(; limit);
-        fn at_least(; limit);
-        fn abs();
-        fn copysign(sign);
-        fn sqrt();
-        fn multiply_add(factor, addend);
-        fn zero_subnormals();
-    }
+    forward_arithmetic!(forward);
 
     #[inline(always)]
     fn select(mask: Self::Mask, yes: Self, no: Self) -> Self {
