@@ -4,6 +4,7 @@ from typing import Any, final
 VERSION: str
 HAS_CUDA: bool
 BLOCK_LENGTH: int
+PENDING: str
 
 class NoRoom(MemoryError): ...
 

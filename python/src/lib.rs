@@ -16,5 +16,7 @@ mod _native {
     #[pymodule_export]
     const HAS_CUDA: bool = cfg!(feature = "cuda");
     #[pymodule_export]
+    const PENDING: &str = crate::optim::PENDING;
+    #[pymodule_export]
     const BLOCK_LENGTH: usize = sgtula_cpu::BLOCK_LEN;
 }

@@ -13,8 +13,7 @@ from torch.utils.hooks import RemovableHandle
 from .. import _native
 from ._host import FLOATS, Host, has_other_ranks, has_shape, is_capturing, momentum_dtype
 
-# In a parameter's state from its first gradient until the step: the β₁ that was applied.
-PENDING = "folded_beta1"
+PENDING = _native.PENDING
 
 
 class Folding:

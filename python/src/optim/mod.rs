@@ -20,7 +20,8 @@ use sgtula_cpu::Cpu;
 
 use batch::{Batch, Plan};
 use options::{FOLD, Kind, Options, invalid};
-use parameters::{Host, PENDING};
+use parameters::Host;
+pub use parameters::PENDING;
 use view::{Device, Reader};
 
 pyo3::create_exception!(

@@ -10,7 +10,7 @@ use pyo3::types::PyDict;
 use super::options::Kind;
 use super::view::{Format, Reader, View};
 
-/// As in `sgtula/torch/_folding.py`.
+/// In a parameter's state from its first folded gradient until the step: the β₁ that was applied.
 pub const PENDING: &str = "folded_beta1";
 
 /// The Python side of a step: `Host` in `sgtula/torch/_host.py`, and the optimiser's state.
