@@ -316,9 +316,8 @@ impl Footprint {
         Err(Error::new(SGTULA_ERROR_OVERLAP, format_args!("{first} and {second} overlap")))
     }
 
-    /// Refuses `bytes` if a step writes to them.
-    pub fn check_apart_from(&self, name: &'static str, bytes: &[u8]) -> Result {
-        let other = Array::new(name, bytes.as_ptr(), bytes.len())?.extent(false);
+    /// Refuses another argument that overlaps a tensor, if the call or a step writes to either.
+    pub fn check_apart_from(&self, name: &'static str, other: Extent) -> Result {
         let is_apart = !self.extents.iter().any(|extent| extent.clashes_with(&other));
         Ok(is_apart.ok_or(Refusal(SGTULA_ERROR_OVERLAP, [name, " overlaps ", "a tensor"]))?)
     }

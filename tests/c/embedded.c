@@ -88,6 +88,11 @@ static void bad_chains_are_refused(void) {
   REFUSED(sgtula_chain_init(&chain, &config, START, NULL, FLOATS), NULL, "memory");
   OK(sgtula_chain_step(&chain, NULL, NULL));
 
+  float upper[D] = {INFINITY, 8};
+  config.upper = upper;
+  OK(sgtula_chain_init(&chain, &config, START, memory, FLOATS));
+  REFUSED(sgtula_chain_step(&chain, upper, NULL), OVERLAP, "upper");
+
   REFUSED(sgtula_chain_init(&chain, &config, UPPER, memory, FLOATS), INVALID, "start");
   REFUSED(sgtula_chain_step(&chain, NULL, NULL), INVALID, "initialised");
   config.retries = 256;

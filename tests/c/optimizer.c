@@ -220,6 +220,8 @@ static void bad_groups_are_refused(void) {
   sgtula_adamw_config adamw = sgtula_adamw_default_config();
   sgtula_tensor tensor = f32_tensor(N, weights.table, gradients, NULL);
   REFUSED(sgtula_optimizer_add_theopoula(optimizer, &config, &tensor, 1), OVERLAP, "tensor 4");
+  size_t *within = (size_t *)((uintptr_t)&weights.table[2] / sizeof(size_t) * sizeof(size_t));
+  REFUSED(sgtula_optimizer_step(optimizer, NULL, within), OVERLAP, "skipped");
   tensor = f32_tensor((size_t)1 << 30, NULL, gradients, NULL);
   REFUSED(sgtula_optimizer_add_theopoula(optimizer, &config, &tensor, 1), NULL, "weights");
   tensor = f32_tensor(N, other, gradients, weights.master);

@@ -143,6 +143,7 @@ pub unsafe extern "C" fn sgtula_optimizer_step(
     // SAFETY: by the header's rules, which hold for the tensors until the optimiser is freed.
     boundary(|| unsafe {
         let (mut optimizer, skipped) = (take(optimizer)?, Output::optional("skipped", skipped)?);
+        optimizer.footprint.check_apart_from("skipped", skipped.place().extent(true))?;
         optimizer.step(cpu(context)?).map(|count| skipped.set(count))
     })
 }

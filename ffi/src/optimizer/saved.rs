@@ -11,6 +11,7 @@ use std::slice;
 
 use bytemuck::bytes_of_mut;
 use safetensors::{Dtype, SafeTensors};
+use sgtula_stateless::pointer::Array;
 use sgtula_stateless::status::*;
 use sgtula_store::{Replacement, destination, read_file_at_most, safetensors_header};
 
@@ -115,7 +116,8 @@ impl Optimizer {
     }
 
     pub unsafe fn restore(&mut self, bytes: &[u8]) -> Result {
-        self.footprint.check_apart_from("bytes", bytes)?;
+        let extent = Array::new("bytes", bytes.as_ptr(), bytes.len())?.extent(false);
+        self.footprint.check_apart_from("bytes", extent)?;
         let saved = open(bytes)?;
         let mut progress = self.progress();
         // SAFETY: as the caller vouches.

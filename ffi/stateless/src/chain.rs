@@ -263,10 +263,11 @@ struct State {
 }
 
 impl State {
-    /// Refuses an output that would overwrite the chain.
+    /// Refuses an output that would overwrite the chain or its bounds.
     fn check_apart<T>(&self, chain: *const sgtula_chain, output: &Array<T>) -> Result<(), Refusal> {
         output.check_apart(&Array::new("chain", chain, 1)?)?;
-        output.check_apart(&self.memory)
+        let kept = [&self.memory, &self.potential.lower, &self.potential.upper];
+        kept.into_iter().try_for_each(|array| output.check_apart(array))
     }
 }
 
