@@ -11,13 +11,14 @@ use sgtula_core::{Bits, Kernel, Registers, StepKey};
 
 use super::{Gradients, State, Tensor, Weights};
 use crate::prefetch::prefetch_after;
-use crate::vector::{F32s, Pair, U32s, Vector};
+use crate::vector::{F32s, Pair, U32s, Vector, apply_unguarded, has_costly_guards};
 
 /// Values per 512 bits. Those at even places are taken as one vector, and the rest as another.
 const RUN: usize = 32;
 
-/// Updates as much of the front of `tensor` as this loop can take, which may be none of it. Returns
-/// how many coordinates that was, and how many of them were skipped.
+/// Updates as much of the front of `tensor` as this loop can take, which may be none of it. Where
+/// guards are costly, it ends before the first value that needs one. Returns how many coordinates
+/// were updated, and how many of them were skipped.
 #[inline(never)]
 pub(super) fn update_front<S: Simd, const G: usize, const N: usize>(
     simd: S,
@@ -39,20 +40,27 @@ pub(super) fn update_front<S: Simd, const G: usize, const N: usize>(
     let until_next_dither = (1 << 32) - u64::from(key.offset as u32);
     let len = until_next_dither.min(tensor.len as u64) as usize / RUN * RUN;
 
-    let skipped = simd.vectorize(
+    simd.vectorize(
         #[inline(always)]
         move || {
             let (kernel, mut skipped) = (*kernel, 0);
             let mut evens =
                 U32s(u32x16::from_fn(simd, |lane| 2 * lane as u32)).plus(key.offset as u32);
-            for start in (0..len).step_by(RUN) {
+            // Lengths that the compiler can see, so that the loop has no bounds checks.
+            let (weights, gradients) = (&mut weights[..len], &gradients[..len]);
+            let (momentum, variance) = (&mut momentum[..len], &mut variance[..len * (N / 2)]);
+            for start in (0..len / RUN).map(|run| run * RUN) {
                 let mut registers = Registers::new(widen(simd, &weights[start..]));
                 registers.gradients = widen(simd, &gradients[start..]);
                 registers.momentum = widen(simd, &momentum[start..]);
                 if N == 2 {
                     registers.variance = widen(simd, &variance[start..]);
                 }
-                skipped += Pair::<F32s<S>>::count_false(kernel.apply(&mut registers, None));
+                if const { !has_costly_guards::<S>() } {
+                    skipped += Pair::<F32s<S>>::count_false(kernel.apply(&mut registers, None));
+                } else if !apply_unguarded(&kernel, &mut registers) {
+                    return (start, 0);
+                }
 
                 let (even, odd) = (dither.at(evens), dither.at(evens.plus(1)));
                 narrow(
@@ -67,10 +75,9 @@ pub(super) fn update_front<S: Simd, const G: usize, const N: usize>(
                 }
                 evens = evens.plus(RUN as u32);
             }
-            skipped
+            (len, skipped)
         },
-    );
-    (len, skipped)
+    )
 }
 
 #[inline(always)]
