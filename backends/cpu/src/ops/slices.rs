@@ -56,6 +56,20 @@ pub fn dot<S: Simd>(simd: S, first: &[f32], second: &[f32]) -> f32 {
     sum.sum()
 }
 
+/// The inner products of `first` with four others.
+#[inline(always)]
+pub fn dots<S: Simd>(simd: S, first: &[f32], [a, b, c, d]: [&[f32]; 4]) -> [f32; 4] {
+    let len = first.len();
+    let (others, mut sums) = ([&a[..len], &b[..len], &c[..len], &d[..len]], [zeros(simd); 4]);
+    for_each_run!(len, LANES, |span| {
+        let first = F32s::load(simd, &first[span()]);
+        for at in 0..4 {
+            sums[at] = first.multiply_add(F32s::load(simd, &others[at][span()]), sums[at]);
+        }
+    });
+    [sums[0].sum(), sums[1].sum(), sums[2].sum(), sums[3].sum()]
+}
+
 /// `target ← target + factor · source`.
 #[inline(always)]
 pub fn add_scaled<S: Simd>(simd: S, target: &mut [f32], factor: f32, source: &[f32]) {

@@ -11,7 +11,7 @@ use super::panels::{Panels, WIDEST_PANEL};
 use super::views::{Matrix, MatrixMut, is_by_rows, row, rows_mut};
 use crate::instruction_set::{InstructionSet, vectorised};
 use crate::ops::Buffer;
-use crate::ops::slices::{add_scaled, assign, dot};
+use crate::ops::slices::{add_scaled, assign, dots};
 
 /// The longest run along the inner dimension. It alone decides the order of a product's sums.
 const BLOCK_INNER: usize = 384;
@@ -139,9 +139,14 @@ fn multiply_row(
     let (keep, gain, left) = (how.keep as f32, how.gain as f32, left.as_standard_layout());
     let left = row(left.view(), 0);
     vectorised!(set, |simd| if is_by_rows(&right.t()) {
-        for (value, column) in target.iter_mut().zip(right.columns()) {
-            let column = column.to_slice().expect("a column's values are adjacent");
-            *value = kept_plus(*value, keep, gain * dot(simd, left, column));
+        // Columns from far apart, since one core reads memory twice as fast in four streams as in one.
+        let (columns, quarter) = (target.len(), target.len().div_ceil(4));
+        for first in 0..quarter {
+            let places = [0, 1, 2, 3].map(|stream| first + stream * quarter);
+            let sums = dots(simd, left, places.map(|at| row(right.t(), at.min(columns - 1))));
+            for (at, sum) in places.into_iter().zip(sums).filter(|&(at, _)| at < columns) {
+                target[at] = kept_plus(target[at], keep, gain * sum);
+            }
         }
     } else {
         assign!(simd, target, |old| kept_plus(old, keep, old.splat(0.0)));
