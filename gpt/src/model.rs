@@ -20,27 +20,25 @@ impl<O: Ops> Model<O> {
     /// A model with nanochat's initial weights. One seed gives the same ones on every backend.
     pub fn new(ops: &mut O, shape: Shape, seed: u64) -> Result<Self, Error> {
         let mut stream = 0;
-        Self::with_weights(ops, shape, |parameter| {
+        Self::with_weights(ops, shape, |parameter, values| {
             stream += 1;
             // No optimiser reaches this step, so none shares these draws.
-            Ok(parameter.initial_values(StepKey { seed, stream, ..StepKey::at(u64::MAX) }))
+            parameter.initialise(values, StepKey { seed, stream, ..StepKey::at(u64::MAX) });
+            Ok(())
         })
     }
 
-    /// A model with the values that `values_of` gives for each parameter.
+    /// A model with the values that `fill` writes over zeros for each parameter.
     pub fn with_weights<E: From<Error>>(
         ops: &mut O,
         shape: Shape,
-        mut values_of: impl FnMut(&Parameter) -> Result<Vec<f32>, E>,
+        mut fill: impl FnMut(&Parameter, &mut [f32]) -> Result<(), E>,
     ) -> Result<Self, E> {
         shape.check().map_err(Error::from)?;
         let (parameters, layout) = shape.lay_out();
         let mut weights = Vec::new();
         for parameter in &parameters {
-            let values = values_of(parameter)?;
-            sgtula_core::Error::check_length("a parameter", parameter.size(), values.len())
-                .map_err(Error::from)?;
-            weights.push(ops.weights(parameter, &values)?);
+            weights.push(ops.weights(parameter, |values| fill(parameter, values))?);
         }
         let table = rotary_table(&shape);
         let mut angles = ops.floats(table.len())?;

@@ -4,6 +4,8 @@
 //! position, sequence after sequence. Only the `read_` and `take_` methods hand values to the host,
 //! so a device can queue a whole step without waiting.
 
+use std::borrow::Cow;
+
 use sgtula_core::{Accumulation, AdamW, StepKey, TheoPouLa};
 
 pub use crate::constants::*;
@@ -199,8 +201,12 @@ pub trait Ops {
     fn table_floats(&mut self, rows: usize, width: usize) -> Result<Self::Floats, Error> {
         self.floats(rows * width)
     }
-    /// New weights with these values.
-    fn weights(&mut self, parameter: &Parameter, values: &[f32]) -> Result<Self::Weights, Error>;
+    /// New weights, with the values that `fill` writes over zeros.
+    fn weights<E: From<Error>>(
+        &mut self,
+        parameter: &Parameter,
+        fill: impl FnOnce(&mut [f32]) -> Result<(), E>,
+    ) -> Result<Self::Weights, E>;
     /// A new buffer.
     fn tokens(&mut self, len: usize) -> Result<Self::Tokens, Error>;
     /// Fills the start of `buffer`.
@@ -209,8 +215,16 @@ pub trait Ops {
     fn write_tokens(&mut self, tokens: &[i32], buffer: &mut Self::Tokens, start: usize) -> Done;
     /// The first `len` values.
     fn read_floats(&mut self, buffer: &Self::Floats, len: usize) -> Result<Vec<f32>, Error>;
+    /// [`Self::read_floats`], without a copy if the host can do without one.
+    fn view_floats<'a>(
+        &mut self,
+        buffer: &'a Self::Floats,
+        len: usize,
+    ) -> Result<Cow<'a, [f32]>, Error> {
+        self.read_floats(buffer, len).map(Cow::Owned)
+    }
     /// The master weights.
-    fn read_weights(&mut self, weights: &Self::Weights) -> Result<Vec<f32>, Error>;
+    fn read_weights<'a>(&mut self, weights: &'a Self::Weights) -> Result<Cow<'a, [f32]>, Error>;
 
     /// Copies the first `len` values of `source` to `target`, from index `start` on.
     fn copy(

@@ -80,23 +80,25 @@ impl Parameter {
             .then(|| [self.dimensions[0], self.dimensions[1]])
     }
 
-    pub(crate) fn initial_values(&self, key: StepKey) -> Vec<f32> {
-        let indices = 0..self.size();
+    pub(crate) fn initialise(&self, values: &mut [f32], key: StepKey) {
         match self.start {
             Start::Normal { deviation } => {
                 let mut noise = CounterNoise::new(key);
-                indices.map(|_| deviation * noise.normal()).collect()
+                values.fill_with(|| deviation * noise.normal());
             }
             Start::Uniform { low, high } => {
                 let key = CounterKey::new(key);
                 let words =
                     (0_u64..).flat_map(|block| key.words(block as u32, (block >> 32) as u32));
                 let scale = (high - low) / 2_f32.powi(32);
-                indices.zip(words).map(|(_, word)| low + scale * word as f32).collect()
+                values
+                    .iter_mut()
+                    .zip(words)
+                    .for_each(|(value, word)| *value = low + scale * word as f32);
             }
             Start::Ramp { first, last } => {
                 let step = (last - first) / (self.size() - 1).max(1) as f32;
-                indices.map(|index| first + step * index as f32).collect()
+                (0..).zip(values).for_each(|(index, value)| *value = first + step * index as f32);
             }
         }
     }

@@ -43,10 +43,11 @@ pub fn check(
     let floats = |name: &str| words(name).into_iter().map(f32::from_le_bytes).collect::<Vec<_>>();
     let tokens = |name: &str| words(name).into_iter().map(i32::from_le_bytes).collect::<Vec<_>>();
 
-    let model = Model::with_weights(ops, shape, |parameter| {
+    let model = Model::with_weights(ops, shape, |parameter, values| {
         let name = format!("weight.{}", parameter.name);
         assert_eq!(tensors.tensor(&name).unwrap().shape(), parameter.dimensions, "{name}");
-        Ok::<_, Error>(floats(&name))
+        values.copy_from_slice(&floats(&name));
+        Ok::<_, Error>(())
     })
     .unwrap();
     let (inputs, targets) = (tokens("inputs"), tokens("targets"));

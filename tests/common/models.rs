@@ -6,9 +6,10 @@ use sgtula_gpt::{Accumulations, Batch, Decoder, Error, Gradients, Model, Ops, Sh
 /// Random weights, since the initial ones switch most of the model off.
 pub fn random_model<O: Ops>(ops: &mut O, shape: Shape) -> Model<O> {
     let mut noise = CounterNoise::new(StepKey::default());
-    Model::with_weights(ops, shape, |parameter| {
+    Model::with_weights(ops, shape, |parameter, values| {
         let scale = (*parameter.dimensions.last().unwrap() as f32).sqrt().recip();
-        Ok::<_, Error>((0..parameter.size()).map(|_| scale * noise.normal()).collect())
+        values.fill_with(|| scale * noise.normal());
+        Ok::<_, Error>(())
     })
     .unwrap()
 }

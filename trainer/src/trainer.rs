@@ -80,8 +80,11 @@ impl<O: Ops> Trainer<O> {
         let model = checkpoint.model(&mut ops)?;
         let mut trainer = Self::around((ops, team), settings, corpus, model, feed)?;
         let Self { ops, model, gradients, optimiser, .. } = &mut trainer;
+        let mut values = Vec::new();
         for (name, parameter, buffer) in optimiser.state(model, &mut gradients.buffers) {
-            ops.write_floats(&checkpoint.tensor(&name, &parameter.dimensions)?, buffer)?;
+            values.resize(parameter.size(), 0.0);
+            checkpoint.read_tensor(&name, &parameter.dimensions, &mut values)?;
+            ops.write_floats(&values, buffer)?;
         }
         trainer.steps_done = checkpoint.step();
         Ok(trainer)

@@ -56,13 +56,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     // The model's own start has zeros, on which a GPU draws less power and runs faster.
     let bound = (3.0 / shape.width as f32).sqrt();
     let pattern: Vec<_> = uniforms(1_000_003).map(|value| bound * (2.0 * value - 1.0)).collect();
-    let mut model = Model::with_weights(ops, shape.clone(), |parameter| {
-        let mut values = pattern.repeat(parameter.size().div_ceil(pattern.len()));
-        values.truncate(parameter.size());
+    let mut model = Model::with_weights(ops, shape.clone(), |parameter, values| {
+        values.chunks_mut(pattern.len()).for_each(|run| run.copy_from_slice(&pattern[..run.len()]));
         if parameter.group == Group::ResidualScales {
             values.fill(1.0);
         }
-        Ok::<_, sgtula_gpt::Error>(values)
+        Ok::<_, sgtula_gpt::Error>(())
     })?;
     let rows = sequences * context;
     let mut batch = Batch::new(ops, &model, rows)?;

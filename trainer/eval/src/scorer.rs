@@ -102,8 +102,9 @@ mod tests {
         };
         let mut random = Random::new(1);
         let mut weight = || random.sample(1001, 1)[0] as f32 / 1000.0 - 0.5;
-        Model::with_weights(ops, shape, |parameter| {
-            Ok::<_, Error>((0..parameter.size()).map(|_| weight()).collect())
+        Model::with_weights(ops, shape, |_, values| {
+            values.fill_with(&mut weight);
+            Ok::<_, Error>(())
         })
         .unwrap()
     }

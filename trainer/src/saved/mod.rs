@@ -20,6 +20,8 @@ const _: () = assert!(cfg!(target_endian = "little"), "safetensors is little-end
 const FORMAT_VERSION: u32 = 2;
 /// The limit of safetensors.
 const MOST_HEADER_BYTES: u64 = 100_000_000;
+/// Tensors pass in pieces that stay in cache between the checks and the copy.
+const PIECE_VALUES: usize = 1 << 16;
 
 /// The keys of the metadata.
 mod key {
@@ -53,19 +55,33 @@ pub(crate) struct Progress {
     pub notes: serde_json::Value,
 }
 
-/// Without an early exit, the compiler vectorises this.
-fn all_finite(values: &[f32]) -> bool {
-    values.iter().fold(true, |all, value| all & value.is_finite())
+/// What is checked of a tensor as it is read or written.
+#[derive(Default)]
+struct Survey {
+    hasher: crc32fast::Hasher,
+    has_not_finite: bool,
+}
+
+impl Survey {
+    fn add(&mut self, values: &[f32]) {
+        self.hasher.update(bytemuck::cast_slice(values));
+        // Without an early exit, the compiler vectorises this.
+        self.has_not_finite |= values.iter().fold(false, |any, value| any | !value.is_finite());
+    }
+
+    fn checksum(&self) -> String {
+        hexadecimal(self.hasher.clone().finalize())
+    }
 }
 
 /// Of a fixed width, so that the header can be written again once the tensors have been.
-fn checksum(bytes: &[u8]) -> String {
-    format!("{:08x}", crc32fast::hash(bytes))
+fn hexadecimal(checksum: u32) -> String {
+    format!("{checksum:08x}")
 }
 
 /// Of every other key and value, in the order of the keys.
 fn metadata_checksum(metadata: &HashMap<String, String>) -> String {
     let sorted: BTreeMap<_, _> = metadata.iter().filter(|entry| entry.0 != key::CHECKSUM).collect();
     let text: String = sorted.into_iter().flat_map(|(key, value)| [&key[..], value]).collect();
-    checksum(text.as_bytes())
+    hexadecimal(crc32fast::hash(text.as_bytes()))
 }

@@ -10,12 +10,12 @@ use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 use serde::de::DeserializeOwned;
 use sgtula_data::Corpus;
-use sgtula_gpt::{Model, Ops, Parameter, Shape};
+use sgtula_gpt::{Model, Ops, Shape};
 use sgtula_store::{LFS_POINTER, is_lfs_pointer};
 use sgtula_tokenizer::Tokenizer;
 
 use super::{
-    FORMAT_VERSION, MOST_HEADER_BYTES, Progress, Trained, all_finite, checksum, key,
+    FORMAT_VERSION, MOST_HEADER_BYTES, PIECE_VALUES, Progress, Survey, Trained, key,
     metadata_checksum,
 };
 use crate::{Error, Settings};
@@ -104,18 +104,7 @@ impl Saved {
     pub fn trained<O: Ops>(&mut self, ops: &mut O) -> Result<Trained<O>, Error> {
         let (tokenizer, starts_with_bos) =
             (self.tokenizer().clone(), self.description.starts_with_bos);
-        let model = Model::with_weights(
-            ops,
-            self.shape().clone(),
-            |Parameter { name, dimensions, .. }| {
-                let values = self.tensor(name, dimensions)?;
-                match all_finite(&values) {
-                    true => Ok(values),
-                    false => Err(refusal(&self.path, format_args!("its {name} is not finite"))),
-                }
-            },
-        )?;
-        Ok(Trained { model, tokenizer, starts_with_bos })
+        Ok(Trained { model: self.model(ops)?, tokenizer, starts_with_bos })
     }
 
     /// Refuses settings that differ from the checkpoint's in more than rounding.
@@ -167,28 +156,37 @@ impl Saved {
 
     pub(crate) fn model<O: Ops>(&mut self, ops: &mut O) -> Result<Model<O>, Error> {
         let shape = self.shape().clone();
-        Model::with_weights(ops, shape, |parameter| {
-            self.tensor(&parameter.name, &parameter.dimensions)
+        Model::with_weights(ops, shape, |parameter, values| {
+            self.read_tensor(&parameter.name, &parameter.dimensions, values)
         })
     }
 
-    pub(crate) fn tensor(&mut self, name: &str, dimensions: &[usize]) -> Result<Vec<f32>, Error> {
+    pub(crate) fn read_tensor(
+        &mut self,
+        name: &str,
+        dimensions: &[usize],
+        values: &mut [f32],
+    ) -> Result<(), Error> {
         let refused = |reason: String| refusal(&self.path, reason);
         let info = self.index.info(name).ok_or_else(|| refused(format!("it has no {name}")))?;
         if (info.dtype, &info.shape[..]) != (Dtype::F32, dimensions) {
             let (dtype, shape) = (info.dtype, &info.shape);
             return Err(refused(format!("its {name} is {dtype}{shape:?}, not F32{dimensions:?}")));
         }
-        let mut values = vec![0.0_f32; dimensions.iter().product()];
-        let bytes = bytemuck::cast_slice_mut(&mut values);
+        let failed = |cause| Error::Read { path: self.path.clone(), cause };
         let start = SeekFrom::Start(self.first_value + info.data_offsets.0 as u64);
-        let read = self.file.seek(start).and_then(|_| self.file.read_exact(bytes));
-        read.map_err(|cause| Error::Read { path: self.path.clone(), cause })?;
+        self.file.seek(start).map_err(failed)?;
+        let mut survey = Survey::default();
+        for piece in values.chunks_mut(PIECE_VALUES) {
+            self.file.read_exact(bytemuck::cast_slice_mut(piece)).map_err(failed)?;
+            survey.add(piece);
+        }
         match &self.description.checksums {
-            Some(all) if all.get(name) != Some(&checksum(bytes)) => {
+            Some(all) if all.get(name) != Some(&survey.checksum()) => {
                 Err(refused(format!("it is damaged: {name} does not match its checksum")))
             }
-            _ => Ok(values),
+            _ if survey.has_not_finite => Err(refused(format!("its {name} is not finite"))),
+            _ => Ok(()),
         }
     }
 }

@@ -9,7 +9,7 @@ use sgtula_gpt::{Model, Ops};
 use sgtula_store::{Replacement, safetensors_header};
 use sgtula_tokenizer::Tokenizer;
 
-use super::{FORMAT_VERSION, Progress, all_finite, checksum, key, metadata_checksum};
+use super::{FORMAT_VERSION, PIECE_VALUES, Progress, Survey, hexadecimal, key, metadata_checksum};
 use crate::optimiser::StateBuffer;
 use crate::{Divergence, Error};
 
@@ -27,7 +27,7 @@ impl<O: Ops> Contents<'_, O> {
     pub fn write(&self, ops: &mut O, path: &Path) -> Result<(), Error> {
         let failed = |cause| Error::Write { path: path.into(), cause };
         let mut checksums: BTreeMap<_, _> =
-            self.tensors().map(|(name, _)| (name, checksum(&[]))).collect();
+            self.tensors().map(|(name, _)| (name, hexadecimal(0))).collect();
         let mut file = Replacement::begin(path).map_err(failed)?;
         self.header(&checksums).and_then(|header| file.write_all(&header)).map_err(failed)?;
 
@@ -35,14 +35,17 @@ impl<O: Ops> Contents<'_, O> {
         for (at, (name, dimensions)) in self.tensors().enumerate() {
             let values = match at.checked_sub(weights.len()) {
                 None => ops.read_weights(&weights[at])?,
-                Some(at) => ops.read_floats(self.state[at].2, dimensions.iter().product())?,
+                Some(at) => ops.view_floats(self.state[at].2, dimensions.iter().product())?,
             };
-            if !all_finite(&values) {
+            let mut survey = Survey::default();
+            for piece in values.chunks(PIECE_VALUES) {
+                survey.add(piece);
+                file.write_all(bytemuck::cast_slice(piece)).map_err(failed)?;
+            }
+            if survey.has_not_finite {
                 return Err(Error::Diverged { step: self.step, cause: Divergence::StateNotFinite });
             }
-            let bytes = bytemuck::cast_slice(&values);
-            checksums.insert(name, checksum(bytes));
-            file.write_all(bytes).map_err(failed)?;
+            checksums.insert(name, survey.checksum());
         }
         let finish = || {
             file.rewind()?;

@@ -20,7 +20,7 @@ pub struct TrainingLoad<'a> {
 
 impl TrainingLoad<'_> {
     /// The most bytes that the model, a batch, its gradients, the optimiser's state and
-    /// [`super::CpuOps`] hold together while one tensor is copied out to be saved. `rule_of` gives
+    /// [`super::CpuOps`] hold together while one tensor is copied in from a checkpoint. `rule_of` gives
     /// each group's optimiser. A step whose tokens repeat touches fewer rows of the tables, and
     /// holds a little less.
     pub fn peak_bytes(&self, rule_of: impl Fn(Group) -> Rule) -> u64 {

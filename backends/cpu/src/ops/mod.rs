@@ -15,6 +15,7 @@ mod sparse;
 mod tables;
 mod update;
 
+use std::borrow::Cow;
 use std::mem;
 
 use sgtula_core::StepKey;
@@ -88,10 +89,13 @@ impl Ops for CpuOps {
         Buffer::sparse(rows, width)
     }
 
-    fn weights(&mut self, _: &Parameter, values: &[f32]) -> Result<Buffer, Error> {
-        let mut weights = Buffer::zeros(values.len())?;
-        weights.copy_from_slice(values);
-        Ok(weights)
+    fn weights<E: From<Error>>(
+        &mut self,
+        parameter: &Parameter,
+        fill: impl FnOnce(&mut [f32]) -> Result<(), E>,
+    ) -> Result<Buffer, E> {
+        let mut weights = Buffer::zeros(parameter.size())?;
+        fill(&mut weights).map(|()| weights)
     }
 
     fn tokens(&mut self, len: usize) -> Result<Buffer<i32>, Error> {
@@ -115,8 +119,15 @@ impl Ops for CpuOps {
         Ok(values)
     }
 
-    fn read_weights(&mut self, weights: &Buffer) -> Result<Vec<f32>, Error> {
-        Ok(weights.to_vec())
+    fn view_floats<'a>(&mut self, buffer: &'a Buffer, len: usize) -> Result<Cow<'a, [f32]>, Error> {
+        match buffer.row_slots {
+            None => Ok(Cow::Borrowed(&buffer[..len])),
+            Some(_) => self.read_floats(buffer, len).map(Cow::Owned),
+        }
+    }
+
+    fn read_weights<'a>(&mut self, weights: &'a Buffer) -> Result<Cow<'a, [f32]>, Error> {
+        Ok(Cow::Borrowed(weights))
     }
 
     fn copy(&mut self, len: usize, source: &Buffer, target: &mut Buffer, start: usize) -> Done {

@@ -14,6 +14,8 @@ mod scatter;
 mod tables;
 mod update;
 
+use std::borrow::Cow;
+
 use sgtula_core::StepKey;
 use sgtula_gpt::ops::*;
 use sgtula_gpt::{Error as Failure, Parameter};
@@ -89,14 +91,23 @@ impl Ops for CudaOps {
         Ok(self.stream().zeros(len)?)
     }
 
-    fn weights(&mut self, parameter: &Parameter, values: &[f32]) -> Result<ModelWeights, Failure> {
-        let (master, [rows, columns]) = (self.stream().upload(values)?, parameter.sides());
-        let copied = self.queue.precision.copies(parameter);
-        let copy = copied.then(|| self.stream().zeros(values.len())).transpose()?;
-        if let Some(copy) = &copy {
-            self.queue.convert(Grid::new(rows, columns), master.as_slice(), copy.as_slice())?;
-        }
-        Ok(ModelWeights { master, copy })
+    fn weights<E: From<Failure>>(
+        &mut self,
+        parameter: &Parameter,
+        fill: impl FnOnce(&mut [f32]) -> Result<(), E>,
+    ) -> Result<ModelWeights, E> {
+        let mut values = vec![0.0; parameter.size()];
+        fill(&mut values)?;
+        let upload = || -> Result<_, Failure> {
+            let (master, [rows, columns]) = (self.stream().upload(&values)?, parameter.sides());
+            let copied = self.queue.precision.copies(parameter);
+            let copy = copied.then(|| self.stream().zeros(values.len())).transpose()?;
+            if let Some(copy) = &copy {
+                self.queue.convert(Grid::new(rows, columns), master.as_slice(), copy.as_slice())?;
+            }
+            Ok(ModelWeights { master, copy })
+        };
+        Ok(upload()?)
     }
 
     fn tokens(&mut self, len: usize) -> Result<Tokens, Failure> {
@@ -116,8 +127,8 @@ impl Ops for CudaOps {
         Ok(read(self.stream(), buffer.as_slice(), len)?)
     }
 
-    fn read_weights(&mut self, weights: &ModelWeights) -> Result<Vec<f32>, Failure> {
-        Ok(self.stream().download(&weights.master)?)
+    fn read_weights<'a>(&mut self, weights: &'a ModelWeights) -> Result<Cow<'a, [f32]>, Failure> {
+        Ok(self.stream().download(&weights.master)?.into())
     }
 
     fn copy(

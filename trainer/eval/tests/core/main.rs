@@ -89,14 +89,15 @@ fn echo(context: usize, vocabulary: usize, gain: f32) -> (CpuOps, Model<CpuOps>)
         Shape { depth: 1, width: 32, heads: 1, kv_heads: 1, context, vocabulary, window_pattern };
     // A token's row spells its bits.
     let bit = |at: usize| if (at / 32) >> (at % 8) & 1 == 1 { 1.0 } else { -1.0 };
-    let model = Model::with_weights(&mut ops, shape, |parameter| {
+    let model = Model::with_weights(&mut ops, shape, |parameter, values| {
         let value = |at| match parameter.name.as_str() {
             "transformer.wte.weight" => bit(at),
             "lm_head.weight" => gain * bit(at),
             "resid_lambdas" => 1.0,
             _ => 0.0,
         };
-        Ok::<_, Error>((0..parameter.size()).map(value).collect())
+        values.iter_mut().enumerate().for_each(|(at, slot)| *slot = value(at));
+        Ok::<_, Error>(())
     });
     (ops, model.unwrap())
 }

@@ -203,8 +203,10 @@ fn stepped<O: Ops>(ops: &mut O, rule: &Rule, first_gradient: f32) -> (Vec<f32>, 
         });
         ops.update(rule, StepKey::at(step), members).unwrap();
     }
-    let weights =
-        group.iter().flat_map(|(_, weights, _)| ops.read_weights(weights).unwrap()).collect();
+    let weights = group
+        .iter()
+        .flat_map(|(_, weights, _)| ops.read_weights(weights).unwrap().into_owned())
+        .collect();
     let (mut batch, tokens) = (Batch::new(ops, &model, 4).unwrap(), tokens(4, &shape));
     batch.load(ops, &tokens[..4], &tokens[1..], 4).unwrap();
     model.evaluate(ops, &mut batch).unwrap();

@@ -24,7 +24,11 @@ fn tokens_survive_the_rings_reuse(stream: &Stream) -> Outcome {
     };
     let embedding = &shape.parameters()[0];
     let numbered: Vec<f32> = (0..embedding.size()).map(|index| (index / WIDTH) as f32).collect();
-    let table = ops.weights(embedding, &numbered).unwrap();
+    let fill = |values: &mut [f32]| {
+        values.copy_from_slice(&numbered);
+        Ok::<_, sgtula_gpt::Error>(())
+    };
+    let table = ops.weights(embedding, fill).unwrap();
     let (first, others): (Vec<_>, _) =
         ((0..rows).map(|row| (row % vocabulary) as i32).collect(), vec![0; 3 << 20]);
     let mut buffers = [&first, &others].map(|tokens| ops.tokens(tokens.len()).unwrap());
