@@ -47,17 +47,23 @@ pub fn decode_file(mut bytes: Vec<u8>) -> Result<String, Error> {
     if is_lfs_pointer(&bytes) {
         return Err(Error::File(LFS_POINTER));
     }
-    decode(&bytes, 1)?;
-    Ok(String::from_utf8(bytes).expect("it has just been decoded"))
+    refuse_zeros(&bytes, 1)?;
+    String::from_utf8(bytes)
+        .map_err(|cause| fault(cause.as_bytes(), 1, cause.utf8_error().valid_up_to(), NOT_UTF8))
 }
 
 /// A part of a file, whose first line has the number `line`. It must be UTF-8 without zero bytes.
 pub fn decode(bytes: &[u8], line: u64) -> Result<&str, Error> {
-    let error = |at, problem: &str| Error::Line(line + count_lines(&bytes[..at]), problem.into());
-    match memchr(0, bytes) {
-        Some(at) => Err(error(at, ZERO_BYTE)),
-        None => str::from_utf8(bytes).map_err(|cause| error(cause.valid_up_to(), NOT_UTF8)),
-    }
+    refuse_zeros(bytes, line)?;
+    str::from_utf8(bytes).map_err(|cause| fault(bytes, line, cause.valid_up_to(), NOT_UTF8))
+}
+
+fn refuse_zeros(bytes: &[u8], line: u64) -> Result<(), Error> {
+    memchr(0, bytes).map_or(Ok(()), |at| Err(fault(bytes, line, at, ZERO_BYTE)))
+}
+
+fn fault(bytes: &[u8], first_line: u64, at: usize, problem: &str) -> Error {
+    Error::Line(first_line + count_lines(&bytes[..at]), problem.into())
 }
 
 /// How many lines end in `text`, whose endings have been unified.
