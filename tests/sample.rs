@@ -192,6 +192,19 @@ fn a_regression_gives_its_coefficients_in_the_files_units_and_writes_them() {
 }
 
 #[test]
+fn many_draws_reach_the_csv_in_order() {
+    let directory = tempfile::tempdir().unwrap();
+    let arguments = "double-well --dimension 13 --draws 3001 --threads 2 --out run --json";
+    json(&mut sample(&directory, arguments));
+    let (_, draws) = array(&directory.path().join("run/draws.npy"));
+    let mut table = csv::Reader::from_path(directory.path().join("run/draws.csv")).unwrap();
+    let rows: Vec<(usize, usize, Vec<f64>)> = table.deserialize().map(Result::unwrap).collect();
+    let expected =
+        (0..).zip(draws.chunks(13)).map(|(at, draw)| (at / 3001, at % 3001, draw.into()));
+    assert!(rows.len() == 4 * 3001 && rows.into_iter().eq(expected));
+}
+
+#[test]
 fn a_spreadsheets_file_gives_the_clean_result() {
     let directory = with_file("clean.csv", &regression_file());
     let rows = regression_rows()

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 pub use arguments::Arguments;
 use arguments::{Example, Shared};
 use report::report;
+use sgtula_cpu::Cpu;
 use sgtula_sampler::bounds::{Assumptions, Measurements, Transformer};
 
 use crate::sample::Measured;
@@ -22,7 +23,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     match (example, potential) {
         (Some(Example::Transformer(arguments)), _) => transformer(&arguments.transformer(), shared),
         (Some(Example::PhaseRetrieval(arguments)), _) => {
-            let Measured { real, imaginary, magnitudes, .. } = &Measured::read(&arguments.data)?;
+            let Measured { real, imaginary, magnitudes, .. } =
+                &Measured::read(&arguments.data, Cpu::cores())?;
             let imaginary = imaginary.as_ref().context(
                 "the paper's constants are for complex sensing vectors, and the file's are real",
             )?;

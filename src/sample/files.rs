@@ -10,6 +10,9 @@ use sgtula_sampler::Draws;
 use sgtula_sampler::diagnostics::Statistics;
 use sgtula_store::Replacement;
 
+use super::arguments::Run;
+use super::draws_csv;
+
 const CHAINS: &str = "chains";
 const RESULTS: [&str; 8] = [
     "draws.csv",
@@ -39,12 +42,15 @@ pub fn figures(statistics: &Statistics) -> [f64; COLUMNS.len()] {
     [mean, sd, low, median, high, mcse_mean, mcse_sd, ess_bulk, ess_tail, r_hat]
 }
 
-pub struct Files<'a>(&'a Path);
+pub struct Files<'a> {
+    directory: &'a Path,
+    threads: usize,
+}
 
 impl<'a> Files<'a> {
     /// Only a resumed run may replace results.
-    pub fn new(directory: &'a Path, resume: bool) -> Result<Self> {
-        if !resume {
+    pub fn new(directory: &'a Path, run: &Run) -> Result<Self> {
+        if !run.resume {
             if let Some(name) =
                 RESULTS.iter().find(|name| directory.join(name).symlink_metadata().is_ok())
             {
@@ -54,18 +60,18 @@ impl<'a> Files<'a> {
             }
             fs::create_dir_all(directory).with_context(|| format!("cannot write {directory:?}"))?;
         }
-        Ok(Self(directory))
+        Ok(Self { directory, threads: run.file_threads() })
     }
 
     /// The sampler's own directory.
     pub fn chains(&self) -> PathBuf {
-        self.0.join(CHAINS)
+        self.directory.join(CHAINS)
     }
 
     /// Writes a file whole or not at all.
     pub fn write(&self, name: &str, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         debug_assert!(RESULTS.contains(&name), "{name} could replace a user's file");
-        let path = self.0.join(name);
+        let path = self.directory.join(name);
         let write = || -> Result<_> {
             let mut file = Replacement::begin(&path)?;
             fill(&mut file)?;
@@ -75,7 +81,7 @@ impl<'a> Files<'a> {
     }
 
     pub fn draws(&self, draws: &Draws, names: &[String]) -> Result<()> {
-        let shape @ [_, len, quantities] = draws.shape();
+        let shape @ [_, _, quantities] = draws.shape();
         self.write("draws.npy", |file| {
             let mut array = begin_array(file, &shape)?;
             draws.for_each(0..quantities, |_, draw| {
@@ -84,17 +90,14 @@ impl<'a> Files<'a> {
             Ok(array.finish()?)
         })?;
         self.write("draws.csv", |file| {
-            let mut table = csv::Writer::from_writer(file);
+            let mut table = csv::Writer::from_writer(&mut *file);
             table.serialize((
                 "chain",
                 "draw",
                 Vec::from_iter(names.iter().map(|name| inert(name))),
             ))?;
-            let mut numbers = (0..len).cycle();
-            draws.for_each(0..quantities, |chain, draw| {
-                anyhow::Ok(table.serialize((chain, numbers.next(), draw))?)
-            })?;
-            Ok(table.flush()?)
+            table.into_inner().map_err(|error| error.into_error())?;
+            draws_csv::write_rows(file, draws, self.threads)
         })
     }
 

@@ -72,7 +72,7 @@ pub fn run(
     };
     let names = (0..target.dimension).map(name).collect::<Result<_, _>>()?;
     let settings = Settings { names, ..Settings::from_host(task.settings.clone())? };
-    let files = run.out.as_deref().map(|directory| Files::new(directory, false)).transpose()?;
+    let files = run.out.as_deref().map(|directory| Files::new(directory, run)).transpose()?;
     let (watch, began) = (Watch::new()?, std::time::Instant::now());
     let outcome =
         sample_watched(&gpu, target, &settings, move |Progress { attempt, steps, share }| {

@@ -1,6 +1,7 @@
 //! `sgtula sample`.
 
 mod arguments;
+mod draws_csv;
 mod files;
 mod gpu;
 mod minimising;
@@ -50,6 +51,11 @@ pub fn run(arguments: &Arguments) -> Result<Outcome> {
 }
 
 impl Run {
+    /// For reading and writing numbers. The sampler is what refuses a wrong `--threads`.
+    fn file_threads(&self) -> usize {
+        self.threads.unwrap_or(usize::MAX).clamp(1, Cpu::cores())
+    }
+
     /// Of a run on the CPU, over a model's own settings.
     fn check_memory(&self, dimension: usize, model: &Settings) -> Result<()> {
         let keeps_draws = !self.minimise && self.keep(model.keep) == Keep::Draws;
@@ -84,8 +90,7 @@ impl Task<'_> {
     fn run(mut self, potential: &impl Sampleable, run: &Run) -> Result<Outcome> {
         run.check_memory(potential.dimension(), &self.settings)?;
         self.settings = run.settings(self.settings, potential);
-        let files =
-            run.out.as_deref().map(|directory| Files::new(directory, run.resume)).transpose()?;
+        let files = run.out.as_deref().map(|directory| Files::new(directory, run)).transpose()?;
         let outcome = if run.minimise {
             minimising::run(potential, &self, files.as_ref(), run)?
         } else {

@@ -132,11 +132,7 @@ fn write(
     let mut traces = Vec::new();
     if let Some(draws) = draws {
         files.draws(&draws, names)?;
-        for index in text::notable(statistics, TRACES) {
-            let column = draws.columns(index..index + 1)?.concat();
-            let chains = column.chunks(draws.shape()[1]).map(Vec::from).collect();
-            traces.push(Trace { name: names[index].clone(), chains });
-        }
+        traces = traces_of(&draws, &text::notable(statistics, TRACES), names)?;
     }
     let report = SamplingReport {
         title: &task.title,
@@ -148,4 +144,21 @@ fn write(
         images: &task.view.images(&means, &sds),
     };
     files.write("report.html", |file| Ok(file.write_all(report.html()?.as_bytes())?))
+}
+
+/// In one pass over the draws, which may be on disk.
+fn traces_of(draws: &Draws, chosen: &[usize], names: &[String]) -> Result<Vec<Trace>, Error> {
+    let [chains, len, quantities] = draws.shape();
+    let empty = |&index: &usize| Trace {
+        name: names[index].clone(),
+        chains: Vec::from_fn(chains, |_| Vec::with_capacity(len)),
+    };
+    let mut traces: Vec<_> = chosen.iter().map(empty).collect();
+    let visited = draws.for_each(0..quantities, |chain, draw| {
+        for (trace, &index) in traces.iter_mut().zip(chosen) {
+            trace.chains[chain].push(draw[index]);
+        }
+        Ok(())
+    });
+    visited.map(|()| traces)
 }

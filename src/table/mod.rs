@@ -21,6 +21,7 @@ const CELL_BYTES: f64 = 16.0;
 const MOST_TEXT_MIB: u64 = 1024;
 /// How much of a user's text an error repeats.
 const EXCERPT_CHARACTERS: usize = 40;
+const TOO_LARGE: &str = "the table does not fit in memory: use part of the data";
 
 const NPY_SIGNATURE: &[u8] = b"\x93NUMPY";
 const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
@@ -50,7 +51,7 @@ pub enum DecimalMark {
 }
 
 /// Without `decimal`, a text file must show which mark it uses.
-pub fn read(path: &Path, decimal: Option<DecimalMark>) -> Result<Table> {
+pub fn read(path: &Path, decimal: Option<DecimalMark>, threads: usize) -> Result<Table> {
     let name = path.display();
     let mut start = Vec::new();
     // A pipe can be read only once, so it is taken for text.
@@ -73,7 +74,7 @@ pub fn read(path: &Path, decimal: Option<DecimalMark>) -> Result<Table> {
     } else if path.is_file() && has_extension("npy") {
         bail!("{name} does not start as a .npy file does: write it with numpy.save");
     } else {
-        delimited::read(&read_text(path, MOST_TEXT_MIB)?, decimal)
+        delimited::read(&read_text(path, MOST_TEXT_MIB)?, decimal, threads)
     };
     table.with_context(|| name.to_string())
 }
@@ -86,7 +87,7 @@ fn check_size(cells: usize) -> Result<()> {
 /// `Vec::push`, with an error in place of an abort when the memory runs out.
 #[inline]
 fn push_cell(cells: &mut Vec<f64>, cell: f64) -> Result<()> {
-    cells.try_reserve(1).context("the table does not fit in memory: use part of the data")?;
+    cells.try_reserve(1).context(TOO_LARGE)?;
     cells.push(cell);
     Ok(())
 }
@@ -105,7 +106,7 @@ mod tests {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join(name);
         std::fs::write(&path, bytes)?;
-        read(&path, None)
+        read(&path, None, 1)
     }
 
     #[test]

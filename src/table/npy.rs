@@ -5,9 +5,9 @@ use std::io::{self, BufReader, Read};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use npyz::half::f16;
 use npyz::num_complex::{Complex32, Complex64};
-use npyz::{DType, Deserialize, NpyFile, NpyHeader, Order, TypeChar};
+use npyz::{AutoSerialize, DType, Deserialize, NpyFile, NpyHeader, Order, TypeChar};
 
-use super::{NPY_SIGNATURE, Table, check_size, excerpt, push_cell};
+use super::{NPY_SIGNATURE, TOO_LARGE, Table, check_size, excerpt, push_cell};
 
 /// A plain array's header takes 128 bytes. NumPy itself refuses more than this.
 const MAX_HEADER_BYTES: usize = 10_000;
@@ -27,8 +27,10 @@ pub fn read(file: impl Read) -> Result<Table> {
 
     let DType::Plain(element) = header.dtype() else { bail!(NOT_PLAIN) };
     let order = header.order();
-    let file = NpyFile::with_header(header, reader);
+    let is_native = header.dtype() == <f64 as AutoSerialize>::default_dtype();
+    let file = NpyFile::with_header(header, &mut reader);
     let mut values = match (element.type_char(), element.size_field()) {
+        _ if is_native => read_native(&mut reader, rows * columns),
         (TypeChar::Bool, 1) => widen(file, |x: bool| [x.into()]),
         (TypeChar::Int, 1) => widen(file, |x: i8| [x.into()]),
         (TypeChar::Int, 2) => widen(file, |x: i16| [x.into()]),
@@ -100,6 +102,13 @@ fn widen<T: Deserialize, const PARTS: usize>(
         }
     }
     Ok(parts)
+}
+
+/// The usual array needs no conversion. Zeroed memory is not claimed until the file fills it.
+fn read_native(reader: &mut impl Read, cells: usize) -> Result<Vec<Vec<f64>>> {
+    let mut values = bytemuck::allocation::try_zeroed_vec(cells).ok().context(TOO_LARGE)?;
+    reader.read_exact(bytemuck::cast_slice_mut(&mut values)).map_err(describe)?;
+    Ok(vec![values])
 }
 
 fn describe(error: io::Error) -> anyhow::Error {

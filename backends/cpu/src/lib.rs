@@ -101,4 +101,9 @@ impl Cpu {
     pub fn threads(&self) -> usize {
         self.pool.threads()
     }
+
+    /// Calls `work` on every item, in any order and on any of the threads.
+    pub fn for_each<I: Iterator + Send>(&self, items: I, work: impl Fn(I::Item) + Sync) {
+        self.pool.for_each(items, work);
+    }
 }

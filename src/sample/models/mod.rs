@@ -42,12 +42,12 @@ pub fn run(model: &Model, run: &Run) -> Result<Outcome> {
 }
 
 impl Data {
-    fn read(&self) -> Result<Option<Table>> {
-        self.file.as_ref().map(|file| table::read(file, self.decimal)).transpose()
+    fn read(&self, threads: usize) -> Result<Option<Table>> {
+        self.file.as_ref().map(|file| table::read(file, self.decimal, threads)).transpose()
     }
 
-    fn read_real(&self) -> Result<Option<Table>> {
-        let table = self.read()?;
+    fn read_real(&self, threads: usize) -> Result<Option<Table>> {
+        let table = self.read(threads)?;
         let is_real =
             table.iter().flat_map(|table| &table.imaginary).flatten().all(|&part| part == 0.0);
         ensure!(is_real, "the file has complex numbers, which only phase retrieval takes");

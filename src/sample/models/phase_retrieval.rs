@@ -30,8 +30,8 @@ pub struct Measured {
 }
 
 impl Measured {
-    pub fn read(data: &Data) -> Result<Self> {
-        let Some(table) = data.read()? else {
+    pub fn read(data: &Data, threads: usize) -> Result<Self> {
+        let Some(table) = data.read(threads)? else {
             let SparseSignal { real, imaginary, magnitudes, truth } =
                 SparseSignal::new(64, 6, 512, 1);
             return Ok(Self { real, imaginary: Some(imaginary), magnitudes, truth: Some(truth) });
@@ -58,7 +58,8 @@ impl Measured {
 }
 
 pub fn run(arguments: &arguments::PhaseRetrieval, run: &Run) -> Result<Outcome> {
-    let Measured { real, imaginary, magnitudes, truth } = &Measured::read(&arguments.data)?;
+    let Measured { real, imaginary, magnitudes, truth } =
+        &Measured::read(&arguments.data, run.file_threads())?;
     let measurements = Measurements::new(real, imaginary.as_deref(), magnitudes)?;
     let (count, dimension) = (magnitudes.len(), measurements.dimension());
     let is_complex = imaginary.is_some();

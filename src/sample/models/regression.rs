@@ -25,10 +25,14 @@ struct Design {
 }
 
 impl Design {
-    fn new(arguments: &Regression, example: impl FnOnce() -> SparseRegression) -> Result<Self> {
+    fn new(
+        arguments: &Regression,
+        run: &Run,
+        example: impl FnOnce() -> SparseRegression,
+    ) -> Result<Self> {
         let numbered =
             |count: usize| (1..=count).map(|number| format!("column {number}")).collect::<Vec<_>>();
-        let Some(table) = arguments.data.read_real()? else {
+        let Some(table) = arguments.data.read_real(run.file_threads())? else {
             let SparseRegression { predictors, responses, truth } = example();
             return Self::standardised(
                 predictors,
@@ -109,7 +113,7 @@ fn find_column(names: &[String], wanted: &str) -> Result<usize> {
 
 pub fn lasso(arguments: &Lasso, run: &Run) -> Result<Outcome> {
     let design =
-        Design::new(&arguments.regression, || SparseRegression::new([200, 20], 4, 0.5, 1))?;
+        Design::new(&arguments.regression, run, || SparseRegression::new([200, 20], 4, 0.5, 1))?;
     let observations = Observations::new(&design.predictors, &design.responses)?;
     let potential = BayesianLasso::new(observations, positive("--penalty", arguments.penalty)?)?;
     design.run(&format!("The Bayesian lasso of {:?}", design.response_name), potential, run)
@@ -117,7 +121,7 @@ pub fn lasso(arguments: &Lasso, run: &Run) -> Result<Outcome> {
 
 pub fn logistic(arguments: &Logistic, run: &Run) -> Result<Outcome> {
     let example = || SparseRegression::classes([500, 20], 4, 0.5, 1);
-    let design = Design::new(&arguments.regression, example)?;
+    let design = Design::new(&arguments.regression, run, example)?;
     let Design { responses, response_name, .. } = &design;
     let [low, high] =
         [f64::min, f64::max].map(|pick| responses.iter().copied().fold(responses[0], pick));

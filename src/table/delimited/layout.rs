@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::rows::{Row, Rows};
 use super::{HEAD_ROWS, number};
-use crate::table::excerpt;
+use crate::table::{Table, excerpt};
 
 pub struct Layout<'a> {
     pub names: Option<Vec<String>>,
@@ -19,6 +19,13 @@ pub struct Layout<'a> {
     pub top: Row<'a>,
     /// The byte at which the data start.
     pub start: usize,
+}
+
+impl Layout<'_> {
+    pub fn table(&self, real: Vec<f64>) -> Table {
+        let (names, columns) = (self.names.clone(), self.columns.len());
+        Table { names, rows: real.len() / columns, columns, real, imaginary: None }
+    }
 }
 
 pub fn find(mut rows: Rows<'_>) -> Result<Layout<'_>> {

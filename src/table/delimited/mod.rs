@@ -4,6 +4,7 @@ mod extras;
 mod layout;
 mod notation;
 mod number;
+mod plain;
 mod rows;
 mod separator;
 #[cfg(test)]
@@ -22,7 +23,7 @@ use rows::{Row, Source};
 const HEAD_ROWS: usize = 100;
 
 /// Every line of `text` ends in `\n`.
-pub fn read(text: &str, decimal: Option<DecimalMark>) -> Result<Table> {
+pub fn read(text: &str, decimal: Option<DecimalMark>, threads: usize) -> Result<Table> {
     let (separator, start) = match separator::declared(text) {
         Some(declared) => declared,
         None => (separator::find(text, decimal)?, 0),
@@ -35,18 +36,11 @@ pub fn read(text: &str, decimal: Option<DecimalMark>) -> Result<Table> {
         None => Notation::find(source, &layout)?,
     };
 
-    let (names, columns) = (layout.names.clone(), layout.columns.len());
-    let mut table = Table { names, rows: 0, columns, real: Vec::new(), imaginary: None };
-    let mut labels = Labels::default();
-    let mut last_start = layout.start;
-    let mut rows = source.rows_from(layout.start);
-    while let Some(row) = rows.advance()? {
-        let is_blank = row.is_quoted_blank() && layout.columns.end > 1;
-        if !is_blank && !row.is_comment() {
-            append(&mut table, row, &layout, notation, &mut labels)?;
-            last_start = row.start;
-        }
-    }
+    let plainly = notation.mark().and_then(|mark| plain::read(source, &layout, mark, threads));
+    let (table, last_start) = match plainly {
+        Some((real, last_start)) => (layout.table(real), last_start),
+        None => read_carefully(source, &layout, notation)?,
+    };
     if ends_in_totals(&table)
         && let Some(last) = source.rows_from(last_start).advance()?
     {
@@ -57,6 +51,20 @@ pub fn read(text: &str, decimal: Option<DecimalMark>) -> Result<Table> {
         );
     }
     Ok(table)
+}
+
+/// The table, and the byte at which its last row starts.
+fn read_carefully(source: Source, layout: &Layout, notation: Notation) -> Result<(Table, usize)> {
+    let (mut table, mut labels) = (layout.table(Vec::new()), Labels::default());
+    let (mut rows, mut last_start) = (source.rows_from(layout.start), layout.start);
+    while let Some(row) = rows.advance()? {
+        let is_blank = row.is_quoted_blank() && layout.columns.end > 1;
+        if !is_blank && !row.is_comment() {
+            append(&mut table, row, layout, notation, &mut labels)?;
+            last_start = row.start;
+        }
+    }
+    Ok((table, last_start))
 }
 
 fn append(

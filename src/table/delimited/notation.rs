@@ -38,9 +38,18 @@ impl Notation {
         Ok(if implies_point { Self::Shown(DecimalMark::Point) } else { Self::Unknown })
     }
 
+    /// The mark of the cells that need no second look.
+    #[inline]
+    pub fn mark(self) -> Option<DecimalMark> {
+        match self {
+            Self::Stated(mark) | Self::Shown(mark) => Some(mark),
+            Self::Unknown => None,
+        }
+    }
+
     #[inline]
     pub fn read(self, cell: &str) -> Result<Number> {
-        if let Self::Stated(mark) | Self::Shown(mark) = self
+        if let Some(mark) = self.mark()
             && let Some(real) = number::plain(cell, mark).filter(|real| real.is_finite())
         {
             return Ok(Number { real, imaginary: None });

@@ -3,6 +3,10 @@ use rand_pcg::Pcg32;
 
 use super::*;
 
+fn read(text: &str, decimal: Option<DecimalMark>) -> Result<Table> {
+    super::read(text, decimal, 3)
+}
+
 #[track_caller]
 fn assert_refused(text: &str, parts: &[&str]) {
     let message = format!("{:#}", read(text, None).expect_err(text));
@@ -149,12 +153,41 @@ fn rows_that_add_up_by_chance_are_data() {
     assert_eq!(read("0,0,0\n0,1,0\n0,0,0\n0,1,0\n", None).unwrap().rows, 4);
 }
 
+/// If the reader of plain rows takes `text`, the careful one must agree with it.
+fn is_read_plainly(text: &str) -> bool {
+    let Ok(separator) = separator::find(text, None) else { return false };
+    let source = Source { text, separator };
+    let Ok(layout) = layout::find(source.rows_from(0)) else { return false };
+    let is_taken = |mark| {
+        let Some((real, last_start)) = plain::read(source, &layout, mark, 3) else { return false };
+        let careful = read_carefully(source, &layout, Notation::Stated(mark));
+        assert_eq!(careful.ok(), Some((layout.table(real), last_start)), "{text:?}");
+        true
+    };
+    is_taken(DecimalMark::Point) | is_taken(DecimalMark::Comma)
+}
+
+#[test]
+fn what_pandas_r_numpy_and_excel_save_is_read_plainly() {
+    for text in [
+        ",x,y\n0,1.5,-2\n1,3,4e3\n2,5,6\n",
+        "\"\",\"x\"\n\"1\",1.5\n\"2\",3\n\"3\",7\n",
+        "# x y\n1.5e+00 -2.0e+00\n3.0e+00 4.0e+03\n",
+        "Größe;y\n1,5;-2\n3;4000\n\n\n",
+    ] {
+        assert!(is_read_plainly(text), "{text:?}");
+    }
+    for text in ["a,b\n1,2\n3,4,5\n6\n", "a,b\n1,2\n3,inf\n", ",a\n1,2\n1,3\n", "a\n1\n\n2\n"] {
+        assert!(!is_read_plainly(text), "{text:?}");
+    }
+}
+
 #[test]
 fn any_jumble_is_a_whole_table_or_an_error() {
     const CELLS: &str = "1~2.5~-3~0~4,5~1.234~7e3~a~b~~ ~\"~\"\"~\"1\n\"~# ~#~é~−1~1+2j~(i)~1'000~NA~1e999~\
                          TRUE~Total~Unnamed: 0~sep=~sep=é~sep=\"~\n~\u{a0}~,~;";
     let cells: Vec<_> = CELLS.split('~').collect();
-    let (mut random, mut tables) = (Pcg32::seed_from_u64(1), 0);
+    let (mut random, mut tables, mut plain_tables) = (Pcg32::seed_from_u64(1), 0, 0);
     let mut below = |end: usize| random.next_u32() as usize % end;
     for _ in 0..1500 {
         let (separator, width) = ([",", ";", "\t", " ", "|", ""][below(6)], 1 + below(3));
@@ -164,6 +197,7 @@ fn any_jumble_is_a_whole_table_or_an_error() {
             text.extend([cells[below(choices)], if at % width == 0 { "\n" } else { separator }]);
         }
         let decimal = [None, Some(DecimalMark::Point), Some(DecimalMark::Comma)][below(3)];
+        plain_tables += usize::from(is_read_plainly(&text));
         let Ok(Table { names, rows, columns, real, imaginary }) = read(&text, decimal) else {
             continue;
         };
@@ -174,5 +208,5 @@ fn any_jumble_is_a_whole_table_or_an_error() {
         assert!(names.is_none_or(|names| names.len() == columns), "{text:?}");
         tables += 1;
     }
-    assert!(tables > 150, "{tables}");
+    assert!(tables > 150 && plain_tables > 50, "{tables}, {plain_tables}");
 }
