@@ -1,4 +1,4 @@
-"""Stores ArviZ's diagnostics of seeded draws for the sampler's tests, and times them."""
+"""Stores ArviZ's diagnostics of seeded draws for the sampler's tests."""
 
 import json
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import arviz as az
 import numpy as np
 
-from harness import ROOT, peer, race
+from harness import ROOT
 
 FIGURES = ROOT / "sampler/tests/diagnostics.json"
 
@@ -20,9 +20,8 @@ class Case(NamedTuple):
     memory: float
 
 
-INDEPENDENT = Case("linear", 4, 1000, 0.0)
 CASES = [
-    INDEPENDENT,
+    Case("linear", 4, 1000, 0.0),
     Case("linear", 3, 333, 0.5),
     Case("linear", 4, 1000, -0.3),
     Case("linear", 4, 501, -0.95),
@@ -91,11 +90,6 @@ def main() -> None:
         for seed, case in enumerate(CASES)
     ]
     FIGURES.write_text("[\n" + ",\n".join(rows) + "\n]\n")
-
-    values = draws(INDEPENDENT, 0)
-    seconds = race({"ArviZ": peer(lambda: figures(values))})["ArviZ"]
-    shape = f"{INDEPENDENT.chains} x {INDEPENDENT.draws}"
-    print(f"ArviZ {az.__version__}: {seconds * 1e6:.0f} µs per quantity of {shape} draws")
 
 
 if __name__ == "__main__":

@@ -5,19 +5,17 @@ child's peak memory starts from its parent's.
 """
 
 import argparse
-import json
 import os
-import subprocess
 import sys
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from harness import MI, Contender, build, race, ratio, row, table
+from harness import MI, Contender, race, ratio, row, table
+from process import RSS_UNIT, Process, sgtula
 
 PEER = [sys.executable, str(Path(__file__).with_name("training_peer.py"))]
 BYTES = 256
-RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 @dataclass
@@ -32,6 +30,13 @@ class Run:
 
     def __str__(self) -> str:
         return f"{self.depth}, {self.width}, {self.context}, {self.vocabulary}, {self.batch_tokens}"
+
+    def flags(self) -> list[str]:
+        """For a run that does little but its steps."""
+        sizes = asdict(self)
+        del sizes["vocabulary"]
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in sizes.items()]
+        return [*flags, f"--validation-tokens={self.context}", "--sample-tokens=0", "--json"]
 
     def flops_per_token(self) -> int:
         """Of the products, forward and backward, with causal attention as half of full."""
@@ -49,34 +54,6 @@ RUNS = {
 }
 
 
-class Process:
-    """A child that is read line by line, and whose peak memory is known once it has ended."""
-
-    def __init__(self, *command: object) -> None:
-        self.command, pipe = [str(part) for part in command], subprocess.PIPE
-        self.log = tempfile.TemporaryFile("w+")  # noqa: SIM115 (it lives as long as the child)
-        self.child = subprocess.Popen(
-            self.command, stdin=pipe, stdout=pipe, stderr=self.log, text=True
-        )
-
-    def ask(self, request: object) -> float:
-        assert self.child.stdin and self.child.stdout
-        print(request, file=self.child.stdin, flush=True)
-        return float(self.child.stdout.readline() or self.finish()[0])
-
-    def finish(self) -> tuple[str, int]:
-        """What is left of its output, and its peak resident bytes."""
-        assert self.child.stdin and self.child.stdout
-        self.child.stdin.close()
-        output = self.child.stdout.read()
-        _, status, usage = os.wait4(self.child.pid, 0)
-        self.child.returncode = os.waitstatus_to_exitcode(status)
-        if self.child.returncode != 0:
-            self.log.seek(0)
-            raise SystemExit(f"{' '.join(self.command)} failed:\n{self.log.read()}")
-        return output, usage.ru_maxrss * RSS_UNIT
-
-
 class Ours:
     """Each call is a whole run of the command, which returns its seconds per step."""
 
@@ -84,15 +61,9 @@ class Ours:
         self.run, self.arguments, self.peak = run, arguments, 0
 
     def train(self, directory: Path) -> float:
-        sizes = asdict(self.run)
-        del sizes["vocabulary"]
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in sizes.items()]
-        flags += [f"--validation-tokens={self.run.context}", "--sample-tokens=0", "--json"]
-        command = build("--bin", "sgtula"), "train", *self.arguments, *flags, "--out", directory
-        output, peak = Process(*command).finish()
-        self.peak = max(self.peak, peak)
-        speed = json.loads(output.splitlines()[-1])["tokens_per_second"]
-        return float(self.run.batch_tokens / speed)
+        ended = sgtula("train", *self.arguments, *self.run.flags(), "--out", directory)
+        self.peak = max(self.peak, ended.peak)
+        return float(self.run.batch_tokens / ended.summary()["tokens_per_second"])
 
     def __call__(self, _seconds: float) -> float:
         with tempfile.TemporaryDirectory() as directory:
@@ -103,8 +74,7 @@ def tokenizer_for(run: Run, text: Path, directory: Path) -> object:
     if run.vocabulary == BYTES:
         return "bytes"
     path = directory / "tokenizer.json"
-    flags = "--vocabulary", run.vocabulary, "--out", path
-    Process(build("--bin", "sgtula"), "tokenizer", text, *flags).finish()
+    sgtula("tokenizer", text, "--vocabulary", run.vocabulary, "--out", path)
     return path
 
 
@@ -132,8 +102,8 @@ def compare(run: Run, options: argparse.Namespace, directory: Path) -> list[obje
     peak_flops = 1 / times.pop("gemm")
     memory = {name: (contender.peak, contender.peak) for name, contender in ours.items()}
     for name, process in peers.items():
-        imports, peak = process.finish()
-        memory[name] = peak, peak - int(imports) * RSS_UNIT
+        ended = process.finish()
+        memory[name] = ended.peak, ended.peak - int(ended.output) * RSS_UNIT
     for name, seconds in times.items():
         speed = run.batch_tokens / seconds
         flops = speed * run.flops_per_token()
@@ -151,7 +121,7 @@ def main() -> None:
     parser.add_argument("--shapes", nargs="+", choices=RUNS, default=list(RUNS))
     parser.add_argument("--all", action="store_true", help="add eager PyTorch and --no-fold")
     options = parser.parse_args()
-    print(Process(*PEER, "check").finish()[0], end="")
+    print(Process(*PEER, "check").finish().output, end="")
 
     shape = "depth, width, context, vocabulary, batch"
     speeds = "tokens/s", "GFLOP/s", "of the GEMM peak"

@@ -4,8 +4,10 @@
 //! seconds per step. Staying alive between rounds lets a script alternate it with the peer.
 
 mod bare;
+mod library;
 
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -16,10 +18,13 @@ use sgtula_workloads::{Case, Device, GRADIENT_SCALE, Workload, chain};
 #[derive(Parser)]
 struct Arguments {
     /// A case such as theopoula-bf16; or on the CPU chain-c, chain-u or a bare loop; or with
-    /// --wgpu many-chains, whose sizes are their number and dimension
+    /// --wgpu many-chains, whose sizes are their number and dimension; or a call in library.rs
     workload: String,
     #[arg(required = true)]
     sizes: Vec<usize>,
+    /// What a library call reads
+    #[arg(long)]
+    file: Vec<PathBuf>,
     #[arg(long, default_value_t = 1)]
     threads: usize,
     #[arg(long)]
@@ -39,6 +44,9 @@ struct Arguments {
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let Arguments { workload: name, sizes, gradient_scale, .. } = &arguments;
+    if let Some((workload, units)) = library::named(name, sizes, &arguments.file)? {
+        return serve_units(workload, units);
+    }
     let case = Case::all().find(|case| case.to_string() == *name).context("no such workload");
     #[cfg(feature = "cuda")]
     if arguments.cuda {
@@ -67,9 +75,15 @@ fn main() -> Result<()> {
     })
 }
 
-fn serve(mut workload: Workload<'_>) -> Result<()> {
+fn serve(workload: Workload<'_>) -> Result<()> {
+    serve_units(workload, 1)
+}
+
+/// For a workload that does this many units of work each time.
+fn serve_units(mut workload: Workload<'_>, units: u64) -> Result<()> {
     for line in io::stdin().lines() {
-        println!("{}", workload.seconds_each(Duration::from_secs_f64(line?.parse()?))?);
+        let seconds = workload.seconds_each(Duration::from_secs_f64(line?.parse()?))?;
+        println!("{}", seconds / units as f64);
     }
     Ok(())
 }
