@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -35,7 +36,7 @@ def report(name: str, path: Path, contenders: dict[str, Contender]) -> None:
 
 
 def read_tables(directory: Path) -> None:
-    columns = "MB", "sgtula, whole process", "pandas", "Polars", "against the faster"
+    columns = "MB", "sgtula, whole process", "pandas, exact", "Polars", "against the faster"
     table("Reading CSV, ms", "table", *columns)
     for rows, columns_, digits in (1009, 13, 17), (100_003, 47, 17), (300_007, 47, 3):
         values = np.random.default_rng(0).normal(size=(rows, columns_)).round(digits)
@@ -65,14 +66,18 @@ def write_draws(directory: Path, dimension: int, draws: int) -> None:
             ended = sgtula("sample", "double-well", *flags, "--out", out, codes=SAMPLED)
         return float(ended.seconds - ended.summary()["seconds"])
 
-    def theirs(write_csv: Callable[[Any], object]) -> None:
-        durably(lambda file: np.save(file, values), directory / "draws.npy")
-        durably(write_csv, directory / "draws.csv")
+    def theirs(write_csv: Callable[[Any], object], _seconds: float) -> float:
+        with tempfile.TemporaryDirectory() as out:
+            start = time.perf_counter()
+            durably(lambda file: np.save(file, values), Path(out, "draws.npy"))
+            durably(write_csv, Path(out, "draws.csv"))
+            return time.perf_counter() - start
 
     flags = f"--dimension={dimension}", f"--draws={draws}", "--thin=1", "--json"
     values = np.random.default_rng(0).normal(size=(4 * draws, dimension))
     writers = {"pandas": pd.DataFrame(values).to_csv, "Polars": pl.from_numpy(values).write_csv}
-    peers = {name: peer(partial(theirs, write)) for name, write in writers.items()}
+    peers = {name: partial(theirs, write) for name, write in writers.items()}
+    writers["Polars"](directory / "draws.csv")
     report(f"4 x {draws:,} x {dimension}", directory / "draws.csv", {"ours": mine, **peers})
 
 

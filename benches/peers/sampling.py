@@ -10,6 +10,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,29 +31,31 @@ SEEDS = range(3)
 Potential = Callable[[Any], tuple[Any, Any]]
 
 
-def double_well(x: Any) -> tuple[Any, Any]:
+def double_well(x: Any, sign: float = 1) -> tuple[Any, Any]:
     square = x @ x
-    return square * (square / 4 - 0.5), (square - 1) * x
+    return sign * square * (square / 4 - 0.5), sign * (square - 1) * x
 
 
-def lasso(rows: int, columns: int, strength: float = 1) -> Potential:
+def lasso(rows: int, columns: int, strength: float = 1, sign: float = 1) -> Potential:
     """With correlated predictors, and a fifth of the coefficients not zero."""
     random = np.random.default_rng(0)
     predictors = random.normal(size=(rows, columns)) + random.normal(size=(rows, 1))
     responses = predictors @ (np.arange(columns) % 5 == 0) + random.normal(size=rows)
+    signed, penalty = sign * predictors, sign * strength
 
     def potential(w: Any) -> tuple[Any, Any]:
         residuals = predictors @ w - responses
         value = residuals @ residuals / 2 + strength * np.abs(w).sum()
-        return value, residuals @ predictors + strength * np.sign(w)
+        return sign * value, residuals @ signed + penalty * np.sign(w)
 
     return potential
 
 
-TARGETS: dict[str, tuple[Potential, int]] = {
-    "double well, d = 7": (double_well, 7),
-    "lasso, 211 x 13": (lasso(211, 13), 13),
-    "lasso, 1009 x 61": (lasso(1009, 61), 61),
+# Each makes its potential or, at the same cost, its log density.
+TARGETS: dict[str, tuple[Callable[..., Potential], int]] = {
+    "double well, d = 7": (lambda sign: partial(double_well, sign=sign), 7),
+    "lasso, 211 x 13": (partial(lasso, 211, 13), 13),
+    "lasso, 1009 x 61": (partial(lasso, 1009, 61), 61),
 }
 
 
@@ -107,17 +110,13 @@ def interfaces() -> None:
                 from_command(dimension),
                 from_python(sgtula.potentials.DoubleWell(dimension), None),
                 from_python(double_well, x0),
-                peer(lambda x0=x0: double_well(x0)),  # type: ignore[misc]
+                peer(partial(double_well, x0)),
             ]
             times = race(dict(zip(names, contenders, strict=True)), rounds=3, seconds=0.05)
             row(dimension, *(f"{seconds * 1e9:,.0f}" for seconds in times.values()))
 
 
-def nuts(potential: Potential, dimension: int, seed: int, low_rank: bool) -> Any:
-    def log_density(x: Any) -> tuple[Any, Any]:
-        value, gradient = potential(x)
-        return -value, -gradient
-
+def nuts(log_density: Potential, dimension: int, seed: int, low_rank: bool) -> Any:
     model = from_pyfunc(
         dimension,
         lambda: log_density,
@@ -132,21 +131,27 @@ def nuts(potential: Potential, dimension: int, seed: int, low_rank: bool) -> Any
 
 
 def effective_draws() -> None:
-    columns = "sgtula", "nutpie, diagonal", "nutpie, low-rank", "against the better"
+    columns = "sgtula", "nutpie, diagonal", "low-rank", "against the better", "means apart, in sd"
     table("From a NumPy function: least bulk ESS a second, on one thread", "target", *columns)
-    for name, (potential, dimension) in TARGETS.items():
+    nuts(partial(double_well, sign=-1), 1, 0, low_rank=False)
+    for name, (make, dimension) in TARGETS.items():
+        potential, log_density, apart = make(sign=1), make(sign=-1), 0.0
         rates: list[list[float]] = [[], [], []]
         for seed in SEEDS:
             for found, low_rank in zip(rates, [None, False, True], strict=True):
                 start = time.perf_counter()
                 if low_rank is None:
-                    draws = sgtula.sample(potential, np.zeros(dimension), seed=seed).draws
+                    result = sgtula.sample(potential, np.zeros(dimension), seed=seed)
+                    draws = result.draws
                 else:
-                    draws = nuts(potential, dimension, seed, low_rank)
+                    draws = nuts(log_density, dimension, seed, low_rank)
                 seconds = time.perf_counter() - start
                 found.append(min(az.ess(draws[..., i]) for i in range(dimension)) / seconds)
+            assert result.converged, result.problems
+            errors = (result.draws.mean((0, 1)) - draws.mean((0, 1))) / draws.std((0, 1))
+            apart = max(apart, float(abs(errors).max()))
         mine, *peers = map(statistics.geometric_mean, rates)
-        row(name, *(f"{rate:,.0f}" for rate in [mine, *peers]), ratio(mine, max(peers)))
+        row(name, *(f"{rate:,.0f}" for rate in [mine, *peers]), ratio(mine, max(peers)), apart)
 
 
 def ripples(x: Any) -> tuple[Any, Any]:
@@ -160,7 +165,7 @@ def minimising() -> None:
     table("Minimising with the defaults, from x = 3", "target", *columns)
     for name, potential, dimension in [
         ("Rastrigin, d = 11", ripples, 11),
-        ("lasso, 211 x 13", *TARGETS["lasso, 211 x 13"]),
+        ("lasso, 211 x 13", lasso(211, 13), 13),
         ("lasso, 53 x 61, mostly zeros", lasso(53, 61, strength=20), 61),
     ]:
         x0, start = np.full(dimension, 3.0), time.perf_counter()
@@ -176,7 +181,7 @@ def convergence_checks() -> None:
     for chains, draws in (4, 1000), (3, 100_003):
         noise = np.random.default_rng(0).normal(size=(chains, draws))
         values = scipy.signal.lfilter([1], [1, -0.5], noise)
-        theirs = peer(lambda values=values: diagnostics.figures(values))  # type: ignore[misc]
+        theirs = peer(partial(diagnostics.figures, values))
         times = race({"ours": ours("diagnostics", [chains, draws]), "ArviZ": theirs}, rounds=5)
         shown = (1e3 * seconds for seconds in times.values())
         row(f"{chains} x {draws:,}", *shown, ratio(times["ArviZ"], times["ours"]))

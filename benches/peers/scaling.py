@@ -72,6 +72,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path, help="at least 39 MB of English")
     text, too_fast = parser.parse_args().text, []
+    if text.stat().st_size < 39_000_000:
+        parser.error("the text is too short")
     table("Ten times the size", "what grows", "from", "seconds", "then", "peak MB", "then")
     with tempfile.TemporaryDirectory() as directory:
         for name, size, job in Jobs(text, Path(directory)).all():

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import tempfile
+from collections import deque
 from functools import partial
 from pathlib import Path
 
@@ -57,8 +58,10 @@ def encoding(name: str, path: Path, text: Path, is_byte_level: bool) -> None:
     parts, size = pieces(text.read_text()), text.stat().st_size
     encoders = {"tokenizers": Tokenizer.from_file(str(path)).compile().encode}
     if is_byte_level:
-        encoders["tiktoken"] = as_tiktoken(path).encode_ordinary
-    peers = {n: peer(partial(lambda e: list(map(e, parts)), e), size) for n, e in encoders.items()}
+        encoders["tiktoken"] = as_tiktoken(path).encode_to_numpy
+    peers = {
+        n: peer(partial(lambda e: deque(map(e, parts), 0), e), size) for n, e in encoders.items()
+    }
     mine = ours("encode", [PIECE], f"--file={path}", f"--file={text}")
     seconds, *theirs = race({"ours": mine, **peers}, rounds=3).values()
     speeds = [f"{1e-6 / each:.0f}" for each in [seconds, *theirs]]

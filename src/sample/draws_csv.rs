@@ -8,12 +8,15 @@ use sgtula_sampler::Draws;
 
 /// The values that one thread spells at a time.
 const PIECE_VALUES: usize = 1 << 15;
+/// The most that all threads do, which bounds the memory unless one draw is longer.
+const MOST_VALUES: usize = 1 << 21;
 
 /// Each row has its chain, its draw's number, and the shortest text that gives each value back.
 pub fn write_rows(file: &mut dyn Write, draws: &Draws, threads: usize) -> Result<()> {
     let [chains, len, quantities] = draws.shape();
     let piece_rows = PIECE_VALUES.div_ceil(quantities);
-    let cpu = Cpu::with_threads(threads.min((chains * len).div_ceil(piece_rows)).max(1))?;
+    let pieces = (chains * len).div_ceil(piece_rows).min(MOST_VALUES / (piece_rows * quantities));
+    let cpu = Cpu::with_threads(threads.min(pieces).max(1))?;
     let mut texts = vec![Vec::new(); 2 * cpu.threads()];
     let block_values = texts.len() * piece_rows * quantities;
     let (mut block, mut rows_done) = (Vec::new(), 0);

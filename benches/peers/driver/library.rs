@@ -43,9 +43,8 @@ fn diagnostics(chains: usize, draws: usize) -> (Workload<'static>, u64) {
         value = 0.5 * value + f64::from(noise.normal());
         value
     }));
-    let mut analyser = Analyser::new(chains, draws);
     let once = move || {
-        black_box(analyser.statistics(&values));
+        black_box(Analyser::new(chains, draws).statistics(&values));
         Ok(())
     };
     (Workload::on_host(once), 1)
