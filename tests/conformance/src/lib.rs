@@ -78,6 +78,10 @@ pub fn trials(name: &str, backend: Option<Arc<dyn Backend>>) -> Vec<Trial> {
 struct Manual;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../../docs/sampler.md")]
+struct SamplerManual;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../../docs/microcontrollers.md")]
 struct MicrocontrollerManual;
 
