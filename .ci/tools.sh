@@ -7,10 +7,11 @@ apt_install() {
     dpkg -s "$@" >/dev/null 2>&1 && return
     local as_root=()
     ((EUID == 0)) || as_root=(sudo)
-    # Background jobs take turns, because apt fails if it is already running.
+    # Background jobs take turns, because apt fails if it is already running. What the compiler for
+    # firmware recommends is 1.5 GB of C++ libraries.
     mkdir -p "$tools"
     flock "$tools/apt.lock" "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        sh -c 'apt-get update -qq && apt-get install -y -qq "$@"' sh "$@"
+        sh -c 'apt-get update -qq && apt-get install -y -qq --no-install-recommends "$@"' sh "$@"
 }
 
 install_linters() {
