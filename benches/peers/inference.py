@@ -80,7 +80,7 @@ def checkpoints(trained: Trained) -> Cells:
     tensors, copy = read(checkpoint)[1], trained.directory / "copy.safetensors"
 
     def my_save(_seconds: float) -> float:
-        run = replace(trained.run, steps=saves + 1, context=8, batch_tokens=8)
+        run = replace(trained.run, steps=saves, context=8, batch_tokens=8)
         with tempfile.TemporaryDirectory() as often, tempfile.TemporaryDirectory() as never:
             with_saves = trained.train(run, "--checkpoint-every=1", "--out", often)
             return (with_saves - trained.train(run, "--checkpoint-every=0", "--out", never)) / saves

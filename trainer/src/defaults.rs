@@ -1,4 +1,4 @@
-//! The settings of a run that names no preset. docs/optimiser-results.md has the sweep behind them.
+//! The settings of a run that names no preset. docs/benchmarks.md has the sweep behind them.
 
 use sgtula_gpt::Shape;
 
