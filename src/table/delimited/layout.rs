@@ -13,7 +13,7 @@ pub struct Layout<'a> {
     pub names: Option<Vec<String>>,
     /// The column of row labels, such as pandas and R write.
     pub labels: Option<usize>,
-    /// Where in each row the data are.
+    /// Where in each row the data are. It is never empty.
     pub columns: Range<usize>,
     /// The row that sets the width: the header, or else the first of the data.
     pub top: Row<'a>,
@@ -132,7 +132,8 @@ fn named<'a>(
 }
 
 fn unnamed<'a>(first: &Row<'a>, second: Option<&Row>, indent: usize) -> Result<Layout<'a>> {
-    let (columns, top) = (indent..first.extent(), first.clone());
+    // A first row of `""` is a missing value, in a column like any other.
+    let (columns, top) = (indent..first.extent().max(indent + 1), first.clone());
     let mut layout = Layout { names: None, labels: None, columns, top, start: first.start };
     let (Some(second), Some(from)) = (second, counts_up_from(first)) else { return Ok(layout) };
     // pandas numbers the columns of an array, and leaves a gap above its row labels.

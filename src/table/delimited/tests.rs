@@ -142,6 +142,7 @@ fn a_doubtful_layout_is_refused() {
         (",y\n1,2.5\n1,3.5\n", "line 3, column 1: the column has no name"),
         (",y\nA,2.5\nTotal,2.5\n", "summary"),
         ("a,b\n1.1,2\n3.3,4\n5.5,-1\n9.91,5\n\n", "line 5: the last row is the sum"),
+        ("\"\"\n1.5\n2.5\n", "line 1, column 1: the value is missing"),
         ("1 2\n# \"open\n3 4\n", "line 2"),
     ] {
         assert_refused(text, &[cause]);
