@@ -104,7 +104,12 @@ impl Saved {
     pub fn trained<O: Ops>(&mut self, ops: &mut O) -> Result<Trained<O>, Error> {
         let (tokenizer, starts_with_bos) =
             (self.tokenizer().clone(), self.description.starts_with_bos);
-        Ok(Trained { model: self.model(ops)?, tokenizer, starts_with_bos })
+        let model = Model::with_weights(ops, self.shape().clone(), |parameter, values| {
+            let name = &parameter.name;
+            let is_finite = self.read_tensor(name, &parameter.dimensions, values)?;
+            is_finite.ok_or_else(|| refusal(&self.path, format_args!("its {name} is not finite")))
+        })?;
+        Ok(Trained { model, tokenizer, starts_with_bos })
     }
 
     /// Refuses settings that differ from the checkpoint's in more than rounding.
@@ -157,16 +162,17 @@ impl Saved {
     pub(crate) fn model<O: Ops>(&mut self, ops: &mut O) -> Result<Model<O>, Error> {
         let shape = self.shape().clone();
         Model::with_weights(ops, shape, |parameter, values| {
-            self.read_tensor(&parameter.name, &parameter.dimensions, values)
+            self.read_tensor(&parameter.name, &parameter.dimensions, values).map(drop)
         })
     }
 
+    /// Returns whether every value is finite.
     pub(crate) fn read_tensor(
         &mut self,
         name: &str,
         dimensions: &[usize],
         values: &mut [f32],
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let refused = |reason: String| refusal(&self.path, reason);
         let info = self.index.info(name).ok_or_else(|| refused(format!("it has no {name}")))?;
         if (info.dtype, &info.shape[..]) != (Dtype::F32, dimensions) {
@@ -185,8 +191,7 @@ impl Saved {
             Some(all) if all.get(name) != Some(&survey.checksum()) => {
                 Err(refused(format!("it is damaged: {name} does not match its checksum")))
             }
-            _ if survey.has_not_finite => Err(refused(format!("its {name} is not finite"))),
-            _ => Ok(()),
+            _ => Ok(!survey.has_not_finite),
         }
     }
 }
