@@ -21,7 +21,9 @@ def main() -> None:
         axes.plot(ends, [place] * 2, "o-", linewidth=3, color=WIN if ends[0] >= 1 else MIXED)
         axes.annotate(text, (max(ends[1], 1), place), (8, -3), textcoords="offset points")
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.6, 45), xlabel="times as fast, on two Zen 3 cores or the GPU named")
+    axes.set(
+        xscale="log", xlim=(0.6, 45), xlabel="times as fast, on two Zen 3 cores or the GPU named"
+    )
     axes.set_xticks([1, 2, 5, 10, 20], ["1x", "2x", "5x", "10x", "20x"])
     axes.set_yticks(range(len(rows)), [f"{work}, against {peer}" for work, peer, *_ in rows])
     axes.minorticks_off()
