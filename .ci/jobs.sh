@@ -11,13 +11,14 @@ start() {
     job_ids[$1]=$!
 }
 
-# For checks, which then take only the time that the foreground leaves. Usage: start_when_idle FUNCTION
+# For checks, which then take only the time that the foreground leaves.
+# Usage: start_when_idle FUNCTION [NICENESS]
 start_when_idle() {
     # In a process group of its own, so that it can be stopped with its children.
     set -m
     start "$1"
     set +m
-    renice -n 19 -g $! &>/dev/null || true
+    renice -n "${2:-19}" -g $! &>/dev/null || true
 }
 
 # Waits for a job, shows its output, and fails if it did. Usage: finish FUNCTION
